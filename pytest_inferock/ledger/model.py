@@ -49,6 +49,8 @@ class Totals(Struct, kw_only=True):
     recognition_gap_usd: Decimal = ZERO
     # What calls cost whose fault the evidence puts on nobody. It is in no other sum.
     possible_loss_usd: Decimal = ZERO
+    # What the customer could have saved by asking differently. It is in no other sum.
+    avoidable_usd: Decimal = ZERO
     time_loss_ms: int = 0
     time_recognized_ms: int = 0
     time_gap_ms: int = 0
@@ -114,6 +116,25 @@ class Finding(Struct, kw_only=True):
     # Before overlaps are merged, so it can pass the total.
     time_loss_ms: int = 0
     examples: list[Example] = []
+
+
+WasteKind = Literal["uncached_prefix", "unread_cache_write", "repeated_request", "cut_at_own_limit"]
+
+
+class Avoidable(Struct, kw_only=True):
+    """Spend of one kind, on one model, that the customer could have saved. It fails nothing."""
+
+    kind: WasteKind
+    provider: Provider
+    model: str | None
+    calls: int
+    usd: Decimal
+    what: Reason
+    arithmetic: Reason
+    change: Reason
+    # The tests, labels or files that it came from, and the ids of its calls: the dearest few of each.
+    where: list[str] = []
+    call_ids: list[str] = []
 
 
 class Exposure(Struct, kw_only=True):
@@ -234,6 +255,8 @@ class Receipt(Struct, kw_only=True):
     tasks: list[Spend]
     # The same for each label's values.
     labels: dict[str, list[Spend]] = {}
+    # Dearest first.
+    avoidable: list[Avoidable] = []
     timeline: Timeline
     assumptions: Assumptions
     since: datetime | None
