@@ -21,6 +21,7 @@ from pytest_inferock.proxy.server import Listener, Proxy
 from pytest_inferock.recording.active_run import LocalRun
 from pytest_inferock.records.run import Run
 from pytest_inferock.store.store import Store
+from tests.support import preloaded
 
 LOCAL_KEY = "local-key-for-tests-5Hq8"
 PROMPT = "Name the harbour where the Zephyrine docks."
@@ -104,7 +105,7 @@ class Served(Door):
     """After the block, `output` is all that it printed and `process.returncode` how it ended."""
 
     def __init__(self, env, *arguments, **options):
-        self.process = subprocess.Popen(
+        self.process = preloaded.Popen(
             [sys.executable, "-m", "pytest_inferock", "serve", "--port", "0", *map(str, arguments)],
             env={**os.environ, "INFEROCK_LOCAL_KEY": LOCAL_KEY, "COLUMNS": "200", **env},
             stdout=subprocess.PIPE,

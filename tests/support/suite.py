@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_inferock.core.settings import load_settings
 from pytest_inferock.suite.plan.model import Choices
 from pytest_inferock.suite.plan.plan import make_plan
+from tests.support import preloaded
 from tests.support.provider import KEYS
 
 OUR_PLUGINS_ONLY = {
@@ -52,13 +53,14 @@ class Project:
         """Loading every installed plugin takes as long as a small run, so only tests about them ask for it."""
         self.folder = folder
         self._plugins = {} if every_plugin else OUR_PLUGINS_ONLY
+        self._popen = subprocess.Popen if every_plugin else preloaded.Popen
 
     def write(self, name, text):
         (self.folder / name).write_text(text)
 
     def start(self, *args, env=None, launcher=("-m", "pytest"), **popen):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.Popen(
+        return self._popen(
             [sys.executable, *launcher, *map(str, args)],
             cwd=self.folder,
             env={**os.environ, "COLUMNS": "160", **self._plugins, **(env or {})},

@@ -11,6 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from pytest_inferock.records.call import decode_call
+from tests.support import preloaded
 
 PROJECTS = Path(__file__).parents[1] / "watch" / "projects"
 # No prompt of these projects lacks it, so it must be nowhere in a home.
@@ -59,7 +60,7 @@ def run_project(folder, server, *args, project=None, files=None, watch=True, plu
     own = {"INFEROCK_HOME": str(folder / "home"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "SERVER": server.url}
     environ = {**os.environ, **server.env(), **own, "COLUMNS": "120", **(env or {})}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
-    with subprocess.Popen(command, cwd=folder, env=environ, **options) as process:
+    with preloaded.Popen(command, cwd=folder, env=environ, **options) as process:
         try:
             if meanwhile:
                 meanwhile(process)
