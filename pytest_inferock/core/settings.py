@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from pytest_inferock.core.errors import SettingsError
+from pytest_inferock.core.labels import fields_problem
 from pytest_inferock.core.money import MILLION
 from pytest_inferock.core.names import Provider, SuiteWire
 from pytest_inferock.core.text import excerpt
@@ -119,6 +120,8 @@ class Settings(Assumptions):
     excerpts: bool = False
     # The user's prompts are benign and always want an answer, so an empty or refused reply is a loss.
     expect_replies: bool = False
+    # Fields of a request that become labels, such as "user" or "metadata.team". They can be personal.
+    label_fields: tuple[str, ...] = ()
     # Dotted class names of httpx transports that reach the network from native code, where no socket is seen.
     real_transports: tuple[str, ...] = ()
 
@@ -135,6 +138,8 @@ class Settings(Assumptions):
                 )
             if provider in RESERVED_IDS:
                 raise WrongValue("needs another id, since `inferock serve` uses that path", "providers", provider)
+        if problem := fields_problem(self.label_fields):
+            raise WrongValue(problem, "label_fields")
         if not all(re.fullmatch(r"\w+(\.\w+)+", name) for name in self.real_transports):
             raise WrongValue("must hold dotted class names, such as package.module.Transport", "real_transports")
 

@@ -190,6 +190,8 @@ class Call(Struct, kw_only=True, omit_defaults=True, gc=False):
     signals: tuple[Signal, ...]
     # The user's own, such as a team or a feature. With this factory they are written even when there are none.
     labels: dict[str, str] = field(default_factory=dict)
+    # It came with a label that was malformed or over a limit.
+    labels_dropped: bool = False
 
     outcome: Outcome = "delivered"
     failure: Failure | None = None
