@@ -7,6 +7,7 @@ from pytest_inferock.audit.copies import Copies
 from pytest_inferock.audit.files import SUFFIXES, find_files
 from pytest_inferock.audit.reader import FORMATS, Reader
 from pytest_inferock.core.errors import InputError
+from pytest_inferock.core.labels import Labels
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import printable
 from pytest_inferock.grading.grader import Grader
@@ -26,10 +27,16 @@ _BATCH = 1000
 class Audit:
     """Making one finds its files. `on_unlisted` hears of each problem that the receipt has no room for."""
 
-    def __init__(self, paths: Sequence[Path], settings: Settings, on_unlisted: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        settings: Settings,
+        on_unlisted: Callable[[str], None],
+        labels: Labels | None = None,
+    ) -> None:
         self._run = Run(mode="audit", assumptions=settings.assumptions)
         self._hosts = Hosts(settings)
-        self._grader = Grader(settings, may_download=True)
+        self._grader = Grader(settings, may_download=True, labels=labels)
         self._on_unlisted = on_unlisted
         self._unlisted = 0
         self._files = find_files(paths, lambda error: self._report(f"Cannot read {error.filename}: {error.strerror}."))

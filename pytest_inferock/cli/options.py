@@ -14,6 +14,7 @@ import click
 from pytest_inferock.core.encoding import new_id
 from pytest_inferock.core.errors import ExitCode
 from pytest_inferock.core.home import Home
+from pytest_inferock.core.labels import parse_labels
 from pytest_inferock.ledger.gates import FailOn, parse_surfaces
 from pytest_inferock.records.surfaces import Surface
 
@@ -29,6 +30,16 @@ report_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
     help="Write the report here. Default: a folder in the home.",
+)
+
+label_option = click.option(
+    "--label",
+    "--inferock-label",
+    "labels",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=lambda _context, _option, values: parse_labels(",".join(values), "--label"),
+    help="Put this label on every call. Repeatable.",
 )
 
 

@@ -10,6 +10,7 @@ import click
 
 from pytest_inferock.core.errors import Refused
 from pytest_inferock.core.home import Home
+from pytest_inferock.core.labels import Labels
 from pytest_inferock.core.money import parse_usd
 from pytest_inferock.core.secrets import Secret, redact
 from pytest_inferock.core.settings import Settings
@@ -61,7 +62,14 @@ def say(message: str) -> None:
 
 @contextmanager
 def opened_proxy(
-    settings: Settings, accesses: list[Access], key: Secret, port: int, cap_usd: Decimal | None, host: str = HOST
+    settings: Settings,
+    accesses: list[Access],
+    key: Secret,
+    port: int,
+    cap_usd: Decimal | None,
+    host: str = HOST,
+    *,
+    labels: Labels,
 ) -> Iterator["Proxy"]:
     """A proxy that has not started yet. Its store stays open until the block ends, for the receipt."""
     from pytest_inferock.grading.grader import Grader
@@ -78,7 +86,7 @@ def opened_proxy(
             said.add(gist)
             say(f"answered {refusal.status}. {refusal}")
 
-    grader = Grader(settings, may_download=True)
+    grader = Grader(settings, may_download=True, labels=labels)
     listener = Listener(accesses, key, port, host)
     with closing(listener), Store(Home()) as store:
         active_run = LocalRun(store, Run(mode="proxy", assumptions=settings.assumptions, cap_usd=cap_usd))

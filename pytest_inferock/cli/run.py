@@ -4,9 +4,10 @@ from decimal import Decimal
 
 import click
 
-from pytest_inferock.cli.options import ReceiptOptions, receipt_options
+from pytest_inferock.cli.options import ReceiptOptions, label_option, receipt_options
 from pytest_inferock.cli.proxying import cap_option, opened_proxy, port_option, require_serve_extra, say
 from pytest_inferock.core.errors import InputError, Refused
+from pytest_inferock.core.labels import Labels
 from pytest_inferock.core.settings import load_settings
 from pytest_inferock.providers.access import every_access, worth_showing
 from pytest_inferock.proxy.addresses import (
@@ -28,8 +29,11 @@ _GRACE_S = 2
 @click.argument("program", nargs=-1, required=True, metavar="-- COMMAND…")
 @port_option(0)
 @cap_option
+@label_option
 @receipt_options("never")
-def command(program: tuple[str, ...], port: int, cap_usd: Decimal | None, output: ReceiptOptions) -> int:
+def command(
+    program: tuple[str, ...], port: int, cap_usd: Decimal | None, labels: Labels, output: ReceiptOptions
+) -> int:
     """Run a program through the proxy, and print its receipt.
 
     The program gets the SDKs' variables pointed at the proxy, and a local key in place of each provider's. The
@@ -48,7 +52,7 @@ def command(program: tuple[str, ...], port: int, cap_usd: Decimal | None, output
         variables = ", ".join(access.key_variable for access in worth_showing(accesses, settings))
         raise Refused(f"The proxy has no provider key to attach. Set one of {variables} in this environment.")
     key = chosen_local_key() or new_local_key()
-    with opened_proxy(settings, accesses, key, port, cap_usd) as proxy:
+    with opened_proxy(settings, accesses, key, port, cap_usd, labels=labels) as proxy:
         proxy.active_run.run.notes.append(ways := ways_around(os.environ, accesses))
         say(str(ways))
         proxy.start()

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pytest_inferock.cli.options import ReceiptOptions, receipt_options
+from pytest_inferock.cli.options import ReceiptOptions, label_option, receipt_options
 from pytest_inferock.cli.proxying import cap_option, opened_proxy, port_option, require_serve_extra, say
 from pytest_inferock.core.errors import Refused
 from pytest_inferock.core.home import Home
+from pytest_inferock.core.labels import Labels
 from pytest_inferock.core.money import usd
 from pytest_inferock.core.settings import load_settings
 from pytest_inferock.core.text import count, printable
@@ -45,8 +46,9 @@ _SHORTEST_NETWORK_KEY = 16
     help=f"Also listen on this IP address, for containers. Needs {LOCAL_KEY_VARIABLE}. The dashboard stays on {HOST}.",
 )
 @cap_option
+@label_option
 @receipt_options("never")
-def command(port: int, host: str, cap_usd: Decimal | None, output: ReceiptOptions) -> int:
+def command(port: int, host: str, cap_usd: Decimal | None, labels: Labels, output: ReceiptOptions) -> int:
     """Audit your own traffic through a local proxy, with a dashboard.
 
     Point each SDK at the base URL that this prints, with the local key in place of the provider's. Ctrl-C stops it
@@ -62,7 +64,7 @@ def command(port: int, host: str, cap_usd: Decimal | None, output: ReceiptOption
             f"at least {_SHORTEST_NETWORK_KEY} characters."
         )
     accesses = every_access(settings)
-    with opened_proxy(settings, accesses, chosen or new_local_key(), port, cap_usd, host) as proxy:
+    with opened_proxy(settings, accesses, chosen or new_local_key(), port, cap_usd, host, labels=labels) as proxy:
         stop_dashboard = mount(proxy, Home())
         stop_asked = _stop_on_signal(proxy)
         proxy.start()

@@ -1,6 +1,5 @@
 """Turns an Exchange into a Call: reads it, prices it, and runs the detectors. Safe to call from any thread."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, date
@@ -9,7 +8,7 @@ from urllib.parse import parse_qs
 
 from msgspec.structs import replace
 
-from pytest_inferock.core.labels import LABELS_VARIABLE, parse_labels
+from pytest_inferock.core.labels import Labels
 from pytest_inferock.core.money import MILLION, ZERO
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.secrets import Secret
@@ -20,6 +19,7 @@ from pytest_inferock.grading.charge import with_charge
 from pytest_inferock.grading.detectors.accounting import is_countable
 from pytest_inferock.grading.detectors.identity import attempt_of
 from pytest_inferock.grading.detectors.registry import DETECTORS
+from pytest_inferock.grading.labelling import Labeller
 from pytest_inferock.grading.prefix import prefix_of
 from pytest_inferock.grading.tokens.counting import Tokenizers, openai_vocabulary
 from pytest_inferock.pricing.bill import price_rejection, price_reply
@@ -46,10 +46,10 @@ _STILL_QUEUED = "a background response was queued, and not seen to finish"
 
 
 class Grader:
-    def __init__(self, settings: Settings, *, may_download: bool) -> None:
+    def __init__(self, settings: Settings, *, may_download: bool, labels: Labels | None = None) -> None:
         self.prices = PriceBook(settings)
         self._settings = settings
-        self._labels = parse_labels(os.environ.get(LABELS_VARIABLE, ""), LABELS_VARIABLE)
+        self.labeller = Labeller(settings.label_fields, labels or {})
         self._tokenizers = Tokenizers(may_download=may_download)
 
     def warm(self, provider: Provider, model: str) -> None:
@@ -64,7 +64,7 @@ class Grader:
 
     def pending(self, exchange: Exchange) -> Call:
         """The journal entry of a call that has no reply yet, with its worst case if it has one."""
-        call = _bare_call(exchange, "pending", self._labels)
+        call = _bare_call(exchange, "pending", self.labeller)
         call.reserved_usd = None
         if exchange.route is None:
             call.unpriced_reason = (
@@ -92,25 +92,26 @@ class Grader:
         try:
             for result, known_as in results_of(exchange):
                 call = self.grade(result)
+                call.labels, call.labels_dropped = self.labeller.labels_of(exchange)
                 if call.response_id or call.usage or result.fetched == "batch" or call.outcome == "ungraded":
                     # The request id is the download's.
                     yield replace(
                         call, fetched=result.fetched, response_id=call.response_id or _id(known_as), request_id=None
                     )
         except OverLimit as limit:
-            yield replace(_bare_call(exchange, "ungraded", self._labels), unpriced_reason=str(limit))
+            yield replace(_bare_call(exchange, "ungraded", self.labeller), unpriced_reason=str(limit))
 
     def grade(self, exchange: Exchange) -> Call:
         """Never raises: a call that was paid for must be recorded, even if grading it goes wrong."""
         try:
             return self._grade(exchange)
         except Exception as error:
-            call = _bare_call(exchange, "ungraded", self._labels)
+            call = _bare_call(exchange, "ungraded", self.labeller)
             call.unpriced_reason = f"grading failed with {type(error).__name__}, which is a fault in pytest-inferock"
             return call
 
     def _grade(self, exchange: Exchange) -> Call:
-        call = _bare_call(exchange, "ungraded", self._labels)
+        call = _bare_call(exchange, "ungraded", self.labeller)
         if exchange.route is None:
             if not _price_rejection(call, exchange, failure_of(exchange)) and creates_batch(exchange.url):
                 call.outcome, call.unpriced_reason = "queued", _BATCH_COST
@@ -212,8 +213,9 @@ def _learn_keys(exchange: Exchange) -> None:
             Secret(value)
 
 
-def _bare_call(exchange: Exchange, outcome: Outcome, labels: dict[str, str]) -> Call:
+def _bare_call(exchange: Exchange, outcome: Outcome, labeller: Labeller) -> Call:
     _learn_keys(exchange)
+    labels, labels_dropped = labeller.labels_of(exchange)
     origin = exchange.origin
     return Call(
         id=origin.id,
@@ -230,6 +232,7 @@ def _bare_call(exchange: Exchange, outcome: Outcome, labels: dict[str, str]) -> 
         usage=None,
         signals=(),
         labels=labels,
+        labels_dropped=labels_dropped,
         outcome=outcome,
         reserved_usd=origin.reserved_usd,
         timing=exchange.timing,

@@ -8,7 +8,8 @@ from itertools import chain
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.settings import Assumptions
 from pytest_inferock.ledger.derived import LostTime
-from pytest_inferock.ledger.model import Receipt, Spend
+from pytest_inferock.ledger.labels import LabelSpend
+from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.ledger.operations import OpenOperations
 from pytest_inferock.ledger.problems import notes_of, problems_of
 from pytest_inferock.ledger.repeats import DistinctCalls
@@ -65,6 +66,7 @@ class _Builder:
         self._names = {run.id: self._name(run) for run in selection.runs}
         self._sections: dict[tuple[str, Provider], Section] = {}
         self._timeline = TimelineBuilder()
+        self._labels = LabelSpend()
         self._amended = ScratchCalls()
         for run in self._runs.values():
             for planned in run.suite.planned if run.suite else ():
@@ -73,6 +75,7 @@ class _Builder:
     def add(self, batch: list[Call]) -> None:
         self._operations.cover(batch)
         self._timeline.add(batch)
+        self._labels.add(batch)
         by_run: defaultdict[tuple[str, Provider], list[Call]] = defaultdict(list)
         for call in batch:
             by_run[self._names[call.run_id], call.provider].append(call)
@@ -97,10 +100,8 @@ class _Builder:
             problems_of(runs, sections),
             notes_of(runs, sections, totals, distinct.left_out, distinct.fetches),
         )
-        by_label: defaultdict[str, list[Spend]] = defaultdict(list)
-        for section in sections:
-            for name, rows in section.tally.labels.items():
-                by_label[name] += rows.values()
+        labels, label_notes = self._labels.close()
+        notes = label_notes + notes
         simulated = any(run.mode == "offline" for run in runs)
         receipt = Receipt(
             mode="offline" if simulated else runs[-1].mode if runs else "proxy",
@@ -114,7 +115,7 @@ class _Builder:
             totals=totals,
             providers=providers,
             tasks=dearest_first(chain.from_iterable(section.tally.tasks.values() for section in sections)),
-            labels={name: dearest_first(rows) for name, rows in sorted(by_label.items())},
+            labels=labels,
             timeline=self._timeline.build(),
             assumptions=self._assumptions,
             since=self._selection.since,
@@ -143,5 +144,6 @@ class _Builder:
     def _collect(self, signalled: Iterable[tuple[Call, Call]]) -> None:
         for stored, final in signalled:
             self._timeline.mark_signal(final)
+            self._labels.add_signals(final)
             if final is not stored:
                 self._amended.add(final)

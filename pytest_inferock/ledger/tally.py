@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
+from itertools import islice
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -25,7 +26,7 @@ _ASK_FOR_USAGE = 'stream_options={"include_usage": true}'
 _TOKEN_COUNTS = [attrgetter(name) for name in Usage.__struct_fields__]
 
 # Calls that agree in all of these are summed together, which keeps the work per call out of Python loops.
-_ALIKE = attrgetter(
+alike = attrgetter(
     "outcome",
     "checks",
     "counts",
@@ -40,17 +41,12 @@ _ALIKE = attrgetter(
 )
 
 
-def alike(call: Call) -> object:
-    return (_ALIKE(call), *call.labels.items()) if call.labels else _ALIKE(call)
-
-
 class Tally:
     def __init__(self) -> None:
         self.totals = Totals()
         self.findings: dict[tuple[str, ...], Finding] = {}
         self.models: dict[str, Spend] = {}
         self.tasks: dict[str, Spend] = {}
-        self.labels: dict[str, dict[str, Spend]] = {}
         self.hosts: set[str] = set()
         self.served_hosts: set[str] = set()
         self.traffic: Counter[str] = Counter()
@@ -189,7 +185,6 @@ class Tally:
 
     def _spend_rows(self, call: Call) -> list[Spend]:
         named = [(self.models, call.model or "(no model)"), (self.tasks, call.task)]
-        named += [(self.labels.setdefault(name, {}), value) for name, value in call.labels.items()]
         return [rows.get(name) or rows.setdefault(name, Spend(name=name)) for rows, name in named if name]
 
     def _finding(self, signal: Signal) -> Finding:
@@ -235,23 +230,30 @@ def dearest_first(rows: Iterable[Spend]) -> list[Spend]:
     by_name: dict[str, list[Spend]] = {}
     for row in rows:
         by_name.setdefault(row.name, []).append(row)
-    ranked = sorted(
-        (_sum_spend(name, same) for name, same in by_name.items()),
-        key=lambda row: (-row.spent_usd, -row.mocked_usd, row.name),
-    )
-    rest = ranked[MOST_SPEND_ROWS:]
-    return ranked[:MOST_SPEND_ROWS] + ([_sum_spend(f"({count(len(rest), 'other')})", rest)] if rest else [])
+    return dearest_of_distinct(sum_spend(name, same) for name, same in by_name.items())
 
 
-def _sum_spend(name: str, rows: list[Spend]) -> Spend:
-    return Spend(
-        name=name,
-        calls=sum(row.calls for row in rows),
-        spent_usd=sum((row.spent_usd for row in rows), ZERO),
-        mocked_usd=sum((row.mocked_usd for row in rows), ZERO),
-        signals=sum(row.signals for row in rows),
-        lower_bound=any(row.lower_bound for row in rows),
-    )
+def dearest_of_distinct(rows: Iterable[Spend]) -> list[Spend]:
+    """The same for rows that each have their own name. Few are held at once."""
+    kept: list[Spend] = []
+    rest, others, rows = Spend(name=""), 0, iter(rows)
+    while more := list(islice(rows, 10 * MOST_SPEND_ROWS)):
+        ranked = sorted(kept + more, key=lambda row: (-row.spent_usd, -row.mocked_usd, row.name))
+        kept, cheaper = ranked[:MOST_SPEND_ROWS], ranked[MOST_SPEND_ROWS:]
+        others += len(cheaper)
+        rest = sum_spend(f"({count(others, 'other')})", [rest, *cheaper])
+    return [*kept, rest] if others else kept
+
+
+def sum_spend(name: str, rows: Iterable[Spend]) -> Spend:
+    total = Spend(name=name)
+    for row in rows:
+        total.calls += row.calls
+        total.spent_usd += row.spent_usd
+        total.mocked_usd += row.mocked_usd
+        total.signals += row.signals
+        total.lower_bound |= row.lower_bound
+    return total
 
 
 def _example(call: Call, signal: Signal) -> Example:

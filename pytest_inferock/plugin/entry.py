@@ -41,6 +41,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     value("--inferock-agent-cmd", "COMMAND", "With --generator agent: use this opencode, and install none.")
     value("--inferock-accept-agent-install", "HASH", "* Consent to the agent install that has this hash.")
     value("--inferock-report", "DIR", "Where the receipt goes. Default: the run's folder in the home.")
+    value("--inferock-label", "NAME=VALUE", "Put this label on every call. Repeatable.", action="append")
     value(
         "--inferock-fail-on",
         "signal|loss|never",
@@ -103,8 +104,9 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "inferock(budget=None, known_answer=None, forbidden=None): stop this test's provider calls before they could "
-        "cost more than `budget` dollars, and fail it if a reply lacks `known_answer` or contains `forbidden`.",
+        "inferock(budget=None, known_answer=None, forbidden=None, labels=None): stop this test's provider calls before "
+        "they could cost more than `budget` dollars, fail it if a reply lacks `known_answer` or contains `forbidden`, "
+        "and put `labels` on its calls.",
     )
 
 

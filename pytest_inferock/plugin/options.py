@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 import pytest
 
 from pytest_inferock.core.errors import InferockError
+from pytest_inferock.core.labels import Labels, labels_of_run, parse_labels
 from pytest_inferock.core.money import parse_usd
 from pytest_inferock.core.secrets import redact
 from pytest_inferock.core.text import printable
@@ -35,6 +36,11 @@ def report_dir(config: pytest.Config) -> Path | None:
 def spend_cap(config: pytest.Config) -> Decimal | None:
     typed: str | None = config.option.inferock_spend_cap
     return None if typed is None else parse_usd(typed, "--inferock-spend-cap")
+
+
+def labels(config: pytest.Config) -> Labels:
+    """With the variable's, so that a mistake in either is refused before any call."""
+    return labels_of_run(parse_labels(",".join(config.option.inferock_label or ()), "--inferock-label"))
 
 
 def fail_on(config: pytest.Config, default: "FailOn") -> "FailOn":

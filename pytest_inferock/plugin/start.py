@@ -92,6 +92,7 @@ def _choices(config: pytest.Config, settings: Settings) -> Choices:
         faults=tuple(option.inferock_fault or ()),
         concurrency=DEFAULT_CONCURRENCY if option.inferock_concurrency is None else option.inferock_concurrency,
         timeout_s=DEFAULT_TIMEOUT_S if option.inferock_timeout is None else option.inferock_timeout,
+        labels=options.labels(config),
         estimate_only=option.inferock_estimate or _only_lists(config),
     )
 

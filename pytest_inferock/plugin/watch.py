@@ -62,7 +62,8 @@ def serve_marked_tests(config: pytest.Config) -> WatchedTests:
             watcher = _start_watcher(config, None)
         run = Run(mode="watch", assumptions=watcher.settings.assumptions)
         active_run = LocalRun(Store(None, in_memory=True), run)
-        watcher.open(active_run, run.id)
+        with options.as_usage_errors():
+            watcher.open(active_run, run.id, labels=options.labels(config))
         config.add_cleanup(active_run.store.close)
         config.add_cleanup(watcher.close)
         _watch_tests(config, watcher, run, everything=False)
@@ -144,7 +145,7 @@ class _Worker(_Role):
         self._active_run = RemoteRun(config.workerinput[CHANNEL])
         self._active_run.on_abort(self._abort)
         self.run = Run(mode="watch", id=config.workerinput[_RUN_ID], assumptions=watcher.settings.assumptions)
-        watcher.open(self._active_run, self.run.id, shared=True)
+        watcher.open(self._active_run, self.run.id, shared=True, labels=options.labels(config))
 
     def _abort(self, _: Reason) -> None:
         # Closing our own end looks the same as losing the controller.
@@ -165,6 +166,7 @@ class _Controller(_Role):
         self._config = config
         self._fail_on = options.fail_on(config, "never")
         self._require = options.require(config)
+        self._labels = options.labels(config)
         self._home = Home()
         self.run = Run(mode="watch", assumptions=watcher.settings.assumptions, cap_usd=watcher.cap_usd)
         self._active_run: LocalRun | None = None
@@ -176,7 +178,7 @@ class _Controller(_Role):
         with options.as_usage_errors():
             self._active_run = LocalRun(Store(self._home), self.run)
             self._config.add_cleanup(self._active_run.store.close)
-            self._watcher.open(self._active_run, self.run.id)
+            self._watcher.open(self._active_run, self.run.id, labels=self._labels)
         return (yield)
 
     def pytest_report_header(self) -> str:

@@ -79,6 +79,7 @@ class WatchedTests:
         except SettingsError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         scope = item.stash[_SCOPE]
+        scope.labels = terms.labels if terms else {}
         if terms or FIXTURE in getattr(item, "fixturenames", ()):
             self.calls_of(item)
         if terms and terms.budget_usd is not None:

@@ -13,6 +13,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from pytest_inferock.core.errors import SettingsError
+from pytest_inferock.core.labels import LABELS_HEADER
 from pytest_inferock.core.secrets import Secret
 from pytest_inferock.providers.access import KEY_HEADERS, Access, joined, request_headers
 from pytest_inferock.providers.registry import BUILT_IN
@@ -101,7 +102,7 @@ class Upstream:
         return Leg(access, url, local_url, self._via(access.base_url), {} if signed else own)
 
     def keyless_headers(self, request: web.Request) -> dict[str, str]:
-        """The client's headers that go on, with their names in lower case."""
+        """The client's headers that go on, and its labels, with their names in lower case."""
         headers: dict[str, str] = {}
         holds_key = self._local_key.is_in
         for name, value in request.headers.items():
@@ -131,7 +132,8 @@ class Leg:
                 raise Refusal(401, "no_provider_key", str(error)) from None
 
     def headers(self, method: str, exchange: Exchange) -> dict[str, str]:
-        sent = request_headers(self.access, method, exchange.url, exchange.request_headers, exchange.request_body)
+        unlabelled = {name: value for name, value in exchange.request_headers.items() if name != LABELS_HEADER}
+        sent = request_headers(self.access, method, exchange.url, unlabelled, exchange.request_body)
         if self.access.signer:
             self._secrets += self.access.signer.secrets
         # Gemini's OpenAI-compatible paths take the key as OpenAI does.

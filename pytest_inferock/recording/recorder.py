@@ -62,6 +62,7 @@ class Recorder:
             return Reservation(self._active_run, self.grader.pending(exchange))
         pending = self.grader.pending(replace(exchange, request_body=b""))
         pending.reserved_usd, pending.unpriced_reason = None, "no reply was recorded"
+        pending.labels, pending.labels_dropped = self.grader.labeller.labels_of(exchange)
         return Reservation(self._active_run, pending)
 
     def reserve(self, exchange: Exchange, active_run: ActiveRun | None = None) -> Reservation:

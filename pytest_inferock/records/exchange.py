@@ -58,6 +58,8 @@ class Origin(Struct, kw_only=True):
     source_id: str | None = None
     source: str | None = None
     task: str | None = None
+    # Those of its test. The grader adds the run's and the request's.
+    labels: dict[str, str] = {}
     operation_id: str | None = None
     # None where attempts cannot be told apart; the grader then looks at x-stainless-retry-count.
     attempt: int | None = None

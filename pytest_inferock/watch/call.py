@@ -4,7 +4,7 @@ A call counts as mocked until it reaches the network, which each library's lowes
 answer above that layer, so none of them has to be known by name.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from functools import wraps
 from threading import get_ident
@@ -117,6 +117,10 @@ class WatchedCall:
         if self.watcher.forget(self):
             self.capture.finish(ending, error, client_left=client_left)
             self.watcher.record(self)
+
+
+def lowered_raw(headers: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
+    return {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in headers}
 
 
 def lowered(headers: Mapping[Any, Any]) -> dict[str, str]:

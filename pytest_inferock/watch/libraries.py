@@ -34,6 +34,7 @@ _HOOKS = (
     ("aiohttp", "network", "hook_aiohttp"),
     ("http.client", "on_http_client", "hook"),
     ("urllib3", "network", "hook_urllib3"),
+    ("botocore.auth", "labels_header", "hook_botocore"),
 )
 # A module, what in it starts a child process, and how that is guarded. The other ways lead to one of these.
 _STARTERS: tuple[tuple[str, str, Callable[..., Any]], ...] = (
@@ -70,6 +71,10 @@ def begin_call(
 
 def may_be_call(method: str, url: str, headers: dict[str, str]) -> bool:
     return bool(_watchers) and _watchers[-1].may_be_call(method, url, headers)
+
+
+def withholds_labels(url: str, headers: dict[str, str]) -> bool:
+    return bool(_watchers) and _watchers[-1].withholds_labels(url, headers)
 
 
 def _child_changes(environ: Mapping[Any, Any], command: str) -> Changes:

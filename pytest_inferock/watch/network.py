@@ -5,7 +5,10 @@ from types import ModuleType
 from typing import Any
 from weakref import WeakValueDictionary
 
-from pytest_inferock.watch.call import SENDING, WatchedCall
+from pytest_inferock.core.labels import LABELS_HEADER
+from pytest_inferock.watch.call import SENDING, WatchedCall, lowered, lowered_raw
+from pytest_inferock.watch.labels_header import RAW_NAME, has_labels
+from pytest_inferock.watch.libraries import withholds_labels
 
 __tracebackhide__ = True
 
@@ -22,12 +25,14 @@ def hook_httpcore(httpcore: ModuleType) -> None:
     def admitted(self: Any, request: Any) -> Any:
         if call := about_to_leave(request.stream):
             call.watcher.admit(call)
+        _remove_labels(request)
         return handle(self, request)
 
     @wraps(handle_async)
     async def admitted_async(self: Any, request: Any) -> Any:
         if call := about_to_leave(request.stream):
             await call.watcher.admit_async(call)
+        _remove_labels(request)
         return await handle_async(self, request)
 
     @wraps(send)
@@ -49,10 +54,13 @@ def hook_aiohttp(aiohttp: ModuleType) -> None:
     connect = aiohttp.BaseConnector.connect
 
     @wraps(connect)
-    async def admitted(self: Any, *args: Any, **kwargs: Any) -> Any:
+    async def admitted(self: Any, req: Any, *args: Any, **kwargs: Any) -> Any:
         if call := about_to_leave():
             await call.watcher.admit_async(call)
-        connection = await connect(self, *args, **kwargs)
+        # Each attempt has headers of its own, so the caller's are not changed.
+        if LABELS_HEADER in req.headers and withholds_labels(str(req.url), lowered(req.headers)):
+            del req.headers[LABELS_HEADER]
+        connection = await connect(self, req, *args, **kwargs)
         _got_connection()
         return connection
 
@@ -80,6 +88,13 @@ def about_to_leave(body: object = None) -> WatchedCall | None:
     """The call that is being put on the network, if that is news."""
     call = _being_sent(body)
     return call if call and not call.real else None
+
+
+def _remove_labels(request: Any) -> None:
+    if has_labels(request.headers) and withholds_labels(
+        bytes(request.url).decode("latin-1"), lowered_raw(request.headers)
+    ):
+        request.headers = [(name, value) for name, value in request.headers if name.lower() != RAW_NAME]
 
 
 def _got_connection(body: object = None) -> None:

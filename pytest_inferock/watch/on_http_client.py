@@ -11,15 +11,19 @@ from http.client import HTTPException
 from types import ModuleType
 from typing import Any
 
+from pytest_inferock.core.labels import LABELS_HEADER
 from pytest_inferock.records.exchange import MAX_BODY_BYTES, Ending
 from pytest_inferock.watch.call import WatchedCall, lowered
-from pytest_inferock.watch.libraries import begin_call, may_be_call
+from pytest_inferock.watch.labels_header import head_without_labels
+from pytest_inferock.watch.libraries import begin_call, may_be_call, withholds_labels
 from pytest_inferock.watch.network import about_to_leave
 from pytest_inferock.watch.tap import Tap
 
 __tracebackhide__ = True
 
-_HEAD = re.compile(rb"(?P<method>POST|GET) (?P<target>\S+) HTTP/1\.\d\r\n(?P<fields>.*?)\r\n\r\n", re.DOTALL)
+_HEAD = re.compile(
+    rb"(?P<method>POST|GET|PUT|PATCH|DELETE|HEAD) (?P<target>\S+) HTTP/1\.\d\r\n(?P<fields>.*?)\r\n\r\n", re.DOTALL
+)
 _BYTES = (bytes, bytearray, memoryview)
 # On a connection: the request that is being held, and then the call that waits for its reply.
 _HELD, _SENT = "_inferock_held", "_inferock_sent"
@@ -87,10 +91,13 @@ def hook(client: ModuleType) -> None:
     def watched_send(self: Any, data: Any) -> None:
         held, start = vars(self).get(_HELD), 0
         if held is None and isinstance(data, bytes) and (head := _HEAD.match(data)):
-            request = _describe(self, head)
-            if may_be_call(*request):
-                held = vars(self)[_HELD] = _Held(*request)
-                start = head.end()
+            method, url, headers = _describe(self, head)
+            start = head.end()
+            if LABELS_HEADER in headers and withholds_labels(url, headers):
+                shorter = head_without_labels(head[0])
+                data, start = shorter + data[start:], len(shorter)
+            if may_be_call(method, url, headers):
+                held = vars(self)[_HELD] = _Held(method, url, headers)
         if held is None:
             _pass_on(self, send, data)
         elif not held.add(data, start):

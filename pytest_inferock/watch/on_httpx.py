@@ -11,10 +11,12 @@ from types import ModuleType
 from typing import Any
 from weakref import ref
 
+from pytest_inferock.core.labels import LABELS_HEADER
 from pytest_inferock.records.exchange import Ending
 from pytest_inferock.records.reason import reason
-from pytest_inferock.watch.call import WatchedCall
-from pytest_inferock.watch.libraries import begin_call
+from pytest_inferock.watch.call import WatchedCall, lowered_raw
+from pytest_inferock.watch.labels_header import has_labels
+from pytest_inferock.watch.libraries import begin_call, withholds_labels
 from pytest_inferock.watch.network import HANDED_OVER
 from pytest_inferock.watch.tap import CopiedAsync, Tap, copied
 from pytest_inferock.watch.watcher import Description
@@ -25,7 +27,23 @@ _DEEPEST_WRAPPING = 8
 
 
 def hook(httpx: ModuleType) -> None:
-    send, send_async = httpx.Client._send_single_request, httpx.AsyncClient._send_single_request
+    hand_over, hand_over_async = httpx.Client._send_single_request, httpx.AsyncClient._send_single_request
+
+    def send(client: Any, request: Any) -> Any:
+        labelled = _hide_labels(httpx, client, request)
+        try:
+            return hand_over(client, request)
+        finally:
+            if labelled:
+                request.headers = labelled
+
+    async def send_async(client: Any, request: Any) -> Any:
+        labelled = _hide_labels(httpx, client, request)
+        try:
+            return await hand_over_async(client, request)
+        finally:
+            if labelled:
+                request.headers = labelled
 
     def watch(client: Any, request: Any) -> WatchedCall | None:
         describe, ending_of = partial(_describe, httpx, request), partial(_ending_of, httpx, ref(client))
@@ -44,8 +62,7 @@ def hook(httpx: ModuleType) -> None:
 
     def follow(client: Any, request: Any, response: Any, call: WatchedCall, tap: type[Tap]) -> Any:
         try:
-            kind = None if call.real else type(_transports(httpx, client, request)[-1])
-            if kind and kind.__module__.partition(".")[0] != httpx.__name__:
+            if not call.real and (kind := _foreign_transport(httpx, client, request)):
                 name = f"{kind.__module__}.{kind.__qualname__}"
                 call.watcher.report(reason("note.unknown_transport", transport=name))
             # A mock's reply, or one that a transport has read, arrives whole and decoded.
@@ -60,7 +77,7 @@ def hook(httpx: ModuleType) -> None:
             call.watcher.fault(error)
         return response
 
-    @wraps(send)
+    @wraps(hand_over)
     def watched(self: Any, request: Any) -> Any:
         call = watch(self, request)
         if call is None:
@@ -71,7 +88,7 @@ def hook(httpx: ModuleType) -> None:
             response = send(self, request)
         return response if call.replaced else follow(self, request, response, call, _SyncTap)
 
-    @wraps(send_async)
+    @wraps(hand_over_async)
     async def watched_async(self: Any, request: Any) -> Any:
         call = watch(self, request)
         if call is None:
@@ -93,7 +110,25 @@ def _describe(httpx: ModuleType, request: Any) -> Description:
 
 def _text_of(headers: Any) -> dict[str, str]:
     # Quicker than `items`, which first works out an encoding.
-    return {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in headers.raw}
+    return lowered_raw(headers.raw)
+
+
+def _hide_labels(httpx: ModuleType, client: Any, request: Any) -> Any:
+    """From a transport that may pass no lower hook. Gives the headers to put back, since a request can be resent."""
+    headers = request.headers
+    if not (has_labels(headers.raw) and _foreign_transport(httpx, client, request)):
+        return None
+    if not withholds_labels(str(request.url), _text_of(headers)):
+        return None
+    request.headers = headers.copy()
+    del request.headers[LABELS_HEADER]
+    return headers
+
+
+def _foreign_transport(httpx: ModuleType, client: Any, request: Any) -> type | None:
+    """The class of the innermost transport, unless it is one of the library's own."""
+    kind = type(_transports(httpx, client, request)[-1])
+    return None if kind.__module__.partition(".")[0] == httpx.__name__ else kind
 
 
 def _transports(httpx: ModuleType, client: Any, request: Any) -> list[object]:

@@ -38,10 +38,18 @@ class Recognizer:
         )
         return found if found and (certain or has_model()) else None
 
+    def is_provider(self, url: str, headers: Mapping[str, str]) -> bool:
+        """Whether any request goes to a provider, even a free one such as a token count."""
+        if _is_model_sdk(headers) or self.destination(url, headers, lambda: True):
+            return True
+        return Hosts(self._settings, self._base_urls()).provider_of(url) is not None
+
+    def _base_urls(self) -> dict[str, str]:
+        return {name: base for name in self._variables if (base := _getenv(name))}
+
     def _find(self, url: str, from_sdk: bool, stainless: bool, *_variables: object) -> tuple[Destination | None, bool]:
         """Where it would go, and whether it is a call whatever its body says."""
-        environ = {name: base for name in self._variables if (base := _getenv(name))}
-        named = Hosts(self._settings, environ).provider_of(url)
+        named = Hosts(self._settings, self._base_urls()).provider_of(url)
         if (is_free("POST", url) and not fetch_of("POST", url)) or not (provider := named or host_of(url)):
             return None, False
         route = route_of(provider, "POST", url)

@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import overload
 
+from pytest_inferock.core.labels import Labels
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.recording.active_run import LocalRun
 from pytest_inferock.records.call import Call
@@ -18,6 +19,7 @@ class Scope:
     # Asked only once a call is made, which most tests never do.
     naming: Callable[[], str]
     contract: Contract = field(default_factory=Contract)
+    labels: Labels = field(default_factory=dict)
     # The test's own budget, as a run that is never stored.
     active_run: LocalRun | None = None
     # None unless something will look at them.

@@ -9,6 +9,7 @@ from mmap import mmap
 from threading import get_ident
 from typing import Any
 
+from pytest_inferock.core.labels import LABELS_HEADER, Labels
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import excerpt
@@ -24,6 +25,7 @@ from pytest_inferock.records.reason import Reason, reason
 from pytest_inferock.watch.admission import STOPPING, Admission, RefusedInChild, SpendRefused
 from pytest_inferock.watch.call import SENDING, EndingOf, WatchedCall
 from pytest_inferock.watch.children import Changes, Children
+from pytest_inferock.watch.labels_header import is_signed
 from pytest_inferock.watch.recognition import Recognizer, names_model
 from pytest_inferock.watch.scope import Scope
 from pytest_inferock.wire.results import fetch_of
@@ -75,10 +77,10 @@ class Watcher:
         self._early: list[Exchange] = []
         self._listeners: dict[str, Scope] = {}
 
-    def open(self, active_run: ActiveRun, run_id: str, *, shared: bool = False) -> None:
+    def open(self, active_run: ActiveRun, run_id: str, *, shared: bool = False, labels: Labels | None = None) -> None:
         """`shared` says that other processes draw on the same cap."""
         # A download in the middle of a test would land in its cassette, or trip its mocks.
-        grader = Grader(self.settings, may_download=False)
+        grader = Grader(self.settings, may_download=False, labels=labels)
         gather_s = _GATHER_S if self.cap_usd is None else CAPPED_GATHER_S
         recorder = Recorder(active_run, grader, self._hand_out, gather_s=gather_s)
         self._run_id = run_id
@@ -148,6 +150,18 @@ class Watcher:
             # `begin` meets the same fault, and deals with it.
             return True
 
+    def withholds_labels(self, url: str, headers: dict[str, str]) -> bool:
+        """Whether to remove a request's labels header. One for the user's own service may be meant to be passed on."""
+        try:
+            if not (self.scope and self._recognizer.is_provider(url, headers)):
+                return False
+        except Exception as error:
+            self.fault(error)
+            return False
+        if signed := is_signed(url, headers):
+            self.report(reason("watch.labels_signed"))
+        return not signed
+
     def begin(
         self, method: str, describe: Callable[[], Description], ending_of: EndingOf, on_loop: bool
     ) -> WatchedCall | None:
@@ -178,11 +192,14 @@ class Watcher:
             if not outer.real:
                 outer.sending, outer.replaced = False, True
                 self.forget(outer)
+                # The outer one may have removed it.
+                if labels := outer.exchange.request_headers.get(LABELS_HEADER):
+                    headers = {LABELS_HEADER: labels, **headers}
             elif outer.exchange.request_body == body:
                 return None
         provider, route = destination
         exchange = Exchange(
-            origin=Origin(run_id=self._run_id, task=scope.name, mocked=True),
+            origin=Origin(run_id=self._run_id, task=scope.name, labels=scope.labels, mocked=True),
             provider=provider,
             # Only this route leaves it to the body which format it is.
             route=route_of(provider, "POST", url, body) if route == "bedrock_invoke" else route,

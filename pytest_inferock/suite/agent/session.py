@@ -113,7 +113,7 @@ class AgentSession(Session):
 
     def _run_exercises(self, work: ProviderExercises, environ: Mapping[str, str]) -> None:
         part, title = work.part, TITLES[work.part.provider]
-        grader = AgentGrader(self.plan.settings, may_download=True)
+        grader = AgentGrader(self.plan.settings, may_download=True, labels=self.plan.choices.labels)
         grader.warm(part.provider, part.model)
         context = ExerciseContext(
             program=self._program,

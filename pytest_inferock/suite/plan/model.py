@@ -34,6 +34,8 @@ class Choices(Struct, frozen=True):
     faults: tuple[str, ...] = ()
     concurrency: int = DEFAULT_CONCURRENCY
     timeout_s: float = DEFAULT_TIMEOUT_S
+    # They change nothing that is sent, so they are no part of the estimate hash.
+    labels: dict[str, str] = {}
     # Only the price tag is wanted: named providers need no key, and the plan cannot be accepted.
     estimate_only: bool = False
 

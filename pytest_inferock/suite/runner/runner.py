@@ -28,7 +28,7 @@ class Runner:
     def __init__(self, plan: Plan, run_id: str, active_run: ActiveRun, environ: Mapping[str, str] = os.environ) -> None:
         self._plan = plan
         self._environ = environ
-        grader = Grader(plan.settings, may_download=not plan.choices.offline)
+        grader = Grader(plan.settings, may_download=not plan.choices.offline, labels=plan.choices.labels)
         self._context = SenderContext(
             run_id, plan.choices, active_run, grader, ThreadPoolExecutor(1, "inferock-grader")
         )
