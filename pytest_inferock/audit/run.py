@@ -12,7 +12,7 @@ from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import printable
 from pytest_inferock.grading.grader import Grader
 from pytest_inferock.providers.routes import Hosts
-from pytest_inferock.recording.active_run import LocalRun
+from pytest_inferock.recording.active_run import Export, LocalRun
 from pytest_inferock.records.call import Call
 from pytest_inferock.records.reason import reason
 from pytest_inferock.records.run import Run
@@ -47,9 +47,10 @@ class Audit:
             )
         self.total_bytes = sum(file.size for file in self._files)
 
-    def conduct(self, store: Store, on_read: Callable[[int], None]) -> Selection:
+    def conduct(self, store: Store, on_read: Callable[[int], None], export: Export | None = None) -> Selection:
         """Ctrl-C ends it early, with a receipt of what was graded."""
         active_run = LocalRun(store, self._run)
+        active_run.export = export
         reader = Reader(self._run.id, self._hosts, self._report, on_read)
         batch: list[Call] = []
         try:

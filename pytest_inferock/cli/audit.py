@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from pytest_inferock.cli.options import ReceiptOptions, label_option, receipt_options
+from pytest_inferock.cli.options import ReceiptOptions, label_option, otel_option, receipt_options
 from pytest_inferock.core.errors import ExitCode
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.labels import Labels
@@ -19,20 +19,23 @@ from pytest_inferock.store.store import Store
 @click.command("audit")
 @click.argument("paths", metavar="PATH…", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
 @label_option
+@otel_option
 @receipt_options("loss")
-def command(paths: tuple[Path, ...], labels: Labels, output: ReceiptOptions) -> ExitCode:
+def command(paths: tuple[Path, ...], labels: Labels, otel: bool, output: ReceiptOptions) -> ExitCode:
     """Grade recorded traffic, with no key and no spend.
 
     Each PATH is a vcrpy or Ruby VCR cassette, a HAR file, JSON Lines of requests and responses, or a folder of
     them. Any file may be gzipped. Each call is priced at the date of its recording.
     """
     from pytest_inferock.audit.run import Audit
+    from pytest_inferock.recording.otel.export import ExportAtEnd
 
+    export = ExportAtEnd() if otel else None
     audit = Audit(paths, load_settings(), on_unlisted=lambda problem: print(problem, file=sys.stderr), labels=labels)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Store(Home()) as store:
         with _progress_bar(audit.total_bytes) as advance:
-            selection = audit.conduct(store, advance)
+            selection = audit.conduct(store, advance, export)
         return output.conclude(selection)
 
 

@@ -42,6 +42,14 @@ label_option = click.option(
     help="Put this label on every call. Repeatable.",
 )
 
+otel_option = click.option(
+    "--otel",
+    "--inferock-otel",
+    "otel",
+    is_flag=True,
+    help="Also send each graded call, without its text, to the OpenTelemetry collector that the OTEL_ variables name.",
+)
+
 
 @dataclass(frozen=True)
 class ReceiptOptions:

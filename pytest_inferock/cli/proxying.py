@@ -70,12 +70,14 @@ def opened_proxy(
     host: str = HOST,
     *,
     labels: Labels,
+    otel: bool,
 ) -> Iterator["Proxy"]:
     """A proxy that has not started yet. Its store stays open until the block ends, for the receipt."""
     from pytest_inferock.grading.grader import Grader
     from pytest_inferock.proxy.refusals import MOST_REASONS, Refusal
     from pytest_inferock.proxy.server import Listener, Proxy
     from pytest_inferock.recording.active_run import LocalRun
+    from pytest_inferock.recording.otel.export import LiveExport
     from pytest_inferock.records.run import Run
     from pytest_inferock.store.store import Store
 
@@ -87,8 +89,10 @@ def opened_proxy(
             say(f"answered {refusal.status}. {refusal}")
 
     grader = Grader(settings, may_download=True, labels=labels)
+    export = LiveExport(say) if otel else None
     listener = Listener(accesses, key, port, host)
     with closing(listener), Store(Home()) as store:
         active_run = LocalRun(store, Run(mode="proxy", assumptions=settings.assumptions, cap_usd=cap_usd))
+        active_run.export = export
         with closing(Proxy(listener, active_run, grader, on_refusal=say_once)) as proxy:
             yield proxy

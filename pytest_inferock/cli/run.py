@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import click
 
-from pytest_inferock.cli.options import ReceiptOptions, label_option, receipt_options
+from pytest_inferock.cli.options import ReceiptOptions, label_option, otel_option, receipt_options
 from pytest_inferock.cli.proxying import cap_option, opened_proxy, port_option, require_serve_extra, say
 from pytest_inferock.core.errors import InputError, Refused
 from pytest_inferock.core.labels import Labels
@@ -30,9 +30,10 @@ _GRACE_S = 2
 @port_option(0)
 @cap_option
 @label_option
+@otel_option
 @receipt_options("never")
 def command(
-    program: tuple[str, ...], port: int, cap_usd: Decimal | None, labels: Labels, output: ReceiptOptions
+    program: tuple[str, ...], port: int, cap_usd: Decimal | None, labels: Labels, otel: bool, output: ReceiptOptions
 ) -> int:
     """Run a program through the proxy, and print its receipt.
 
@@ -52,7 +53,7 @@ def command(
         variables = ", ".join(access.key_variable for access in worth_showing(accesses, settings))
         raise Refused(f"The proxy has no provider key to attach. Set one of {variables} in this environment.")
     key = chosen_local_key() or new_local_key()
-    with opened_proxy(settings, accesses, key, port, cap_usd, labels=labels) as proxy:
+    with opened_proxy(settings, accesses, key, port, cap_usd, labels=labels, otel=otel) as proxy:
         proxy.active_run.run.notes.append(ways := ways_around(os.environ, accesses))
         say(str(ways))
         proxy.start()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pytest_inferock.cli.options import ReceiptOptions, label_option, receipt_options
+from pytest_inferock.cli.options import ReceiptOptions, label_option, otel_option, receipt_options
 from pytest_inferock.cli.proxying import cap_option, opened_proxy, port_option, require_serve_extra, say
 from pytest_inferock.core.errors import Refused
 from pytest_inferock.core.home import Home
@@ -47,8 +47,9 @@ _SHORTEST_NETWORK_KEY = 16
 )
 @cap_option
 @label_option
+@otel_option
 @receipt_options("never")
-def command(port: int, host: str, cap_usd: Decimal | None, labels: Labels, output: ReceiptOptions) -> int:
+def command(port: int, host: str, cap_usd: Decimal | None, labels: Labels, otel: bool, output: ReceiptOptions) -> int:
     """Audit your own traffic through a local proxy, with a dashboard.
 
     Point each SDK at the base URL that this prints, with the local key in place of the provider's. Ctrl-C stops it
@@ -64,7 +65,9 @@ def command(port: int, host: str, cap_usd: Decimal | None, labels: Labels, outpu
             f"at least {_SHORTEST_NETWORK_KEY} characters."
         )
     accesses = every_access(settings)
-    with opened_proxy(settings, accesses, chosen or new_local_key(), port, cap_usd, host, labels=labels) as proxy:
+    with opened_proxy(
+        settings, accesses, chosen or new_local_key(), port, cap_usd, host, labels=labels, otel=otel
+    ) as proxy:
         stop_dashboard = mount(proxy, Home())
         stop_asked = _stop_on_signal(proxy)
         proxy.start()

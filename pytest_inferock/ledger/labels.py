@@ -1,4 +1,4 @@
-"""Spend by each label's values. A label can have a value for every call, so the sums move to disk once they are many."""
+"""Spend by each label's values. A label can have a value for every call, so the sums move to disk when many."""
 
 import heapq
 from collections import defaultdict

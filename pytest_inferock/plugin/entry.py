@@ -42,6 +42,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     value("--inferock-accept-agent-install", "HASH", "* Consent to the agent install that has this hash.")
     value("--inferock-report", "DIR", "Where the receipt goes. Default: the run's folder in the home.")
     value("--inferock-label", "NAME=VALUE", "Put this label on every call. Repeatable.", action="append")
+    flag("--inferock-otel", "Also send each graded call, without its text, to an OpenTelemetry collector.")
     value(
         "--inferock-fail-on",
         "signal|loss|never",

@@ -17,6 +17,7 @@ from pytest_inferock.records.surfaces import Surface
 
 if TYPE_CHECKING:
     from pytest_inferock.ledger.gates import FailOn
+    from pytest_inferock.recording.active_run import Export
 
 
 @contextmanager
@@ -41,6 +42,14 @@ def spend_cap(config: pytest.Config) -> Decimal | None:
 def labels(config: pytest.Config) -> Labels:
     """With the variable's, so that a mistake in either is refused before any call."""
     return labels_of_run(parse_labels(",".join(config.option.inferock_label or ()), "--inferock-label"))
+
+
+def export(config: pytest.Config, *, simulated: bool = False) -> "Export | None":
+    if not config.option.inferock_otel:
+        return None
+    from pytest_inferock.recording.otel.export import ExportAtEnd
+
+    return ExportAtEnd(simulated=simulated)
 
 
 def fail_on(config: pytest.Config, default: "FailOn") -> "FailOn":

@@ -55,12 +55,14 @@ def start(config: pytest.Config) -> int | None:
         if _only_lists(config):
             config.option.collectonly = True
         else:
+            export = options.export(config, simulated=choices.offline)
             accepted = _accept(config, plan)
             session: Session = (
                 agent.begin(accepted, suite, fail_on)
                 if agent
                 else Session(accepted, Home(), options.report_dir(config))
             )
+            session.active_run.export = export
             config.pluginmanager.register(Controller(config, session, fail_on, require), "inferock-controller")
             if not (agent or config.getoption("tx", None)):
                 suite.sender = Sender(session.runner(), session.run, fail_on)

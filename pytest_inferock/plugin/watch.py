@@ -167,6 +167,7 @@ class _Controller(_Role):
         self._fail_on = options.fail_on(config, "never")
         self._require = options.require(config)
         self._labels = options.labels(config)
+        self._export = options.export(config)
         self._home = Home()
         self.run = Run(mode="watch", assumptions=watcher.settings.assumptions, cap_usd=watcher.cap_usd)
         self._active_run: LocalRun | None = None
@@ -177,6 +178,7 @@ class _Controller(_Role):
     def pytest_sessionstart(self) -> Generator[None, None, None]:
         with options.as_usage_errors():
             self._active_run = LocalRun(Store(self._home), self.run)
+            self._active_run.export = self._export
             self._config.add_cleanup(self._active_run.store.close)
             self._watcher.open(self._active_run, self.run.id, labels=self._labels)
         return (yield)

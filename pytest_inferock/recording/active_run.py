@@ -47,6 +47,15 @@ class ActiveRun(Protocol):
         """Add a note to the run, or a problem, which marks it incomplete. Each is said once, whatever its amounts."""
 
 
+class Export(Protocol):
+    """Somewhere that a run's calls go besides the store. Neither method raises, and `add` never waits."""
+
+    def add(self, calls: Sequence[Call]) -> None: ...
+
+    def finish(self, selection: Selection) -> Reason:
+        """Gives a note of how it went."""
+
+
 class LocalRun:
     """The ActiveRun of the one process that owns the budget and the store. Making one begins the run."""
 
@@ -54,6 +63,8 @@ class LocalRun:
         self.store = store
         self.run = run
         self.budget = None if run.cap_usd is None else Budget(run.cap_usd)
+        # Set before the first call.
+        self.export: Export | None = None
         # For progress lines.
         self.calls = 0
         self.spent_usd = ZERO
@@ -93,6 +104,8 @@ class LocalRun:
             self._unstored += calls
             if self._put(self._unstored):
                 self._unstored = []
+            if self.export:
+                self.export.add(calls)
         self.settle(calls)
 
     def settle(self, calls: Sequence[Call]) -> None:
@@ -121,13 +134,22 @@ class LocalRun:
         try:
             self.store.put(self._unstored)
             self.store.finish(self.run)
+            self._finish_export(self.store)
         except StoreError as error:
             self.report(reason("problem.end_not_stored", error=str(error)))
             rescue = Store(None, in_memory=True)
             rescue.finish(self.run)
             rescue.put([*self.store.select([self.run]).calls(), *self._unstored])
+            self._finish_export(rescue)
             return rescue.select([self.run])
         return self.store.select([self.run])
+
+    def _finish_export(self, store: Store) -> None:
+        """After the run is stored as finished, so that a kill during the wait loses nothing."""
+        export, self.export = self.export, None
+        if export:
+            self.report(export.finish(store.select([self.run])))
+            store.save(self.run)
 
     def _answer_waiting(self) -> None:
         with self._answering:

@@ -5,7 +5,7 @@ and authentication.
 """
 
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial, wraps
 from types import ModuleType
 from typing import Any
@@ -27,23 +27,8 @@ _DEEPEST_WRAPPING = 8
 
 
 def hook(httpx: ModuleType) -> None:
-    hand_over, hand_over_async = httpx.Client._send_single_request, httpx.AsyncClient._send_single_request
-
-    def send(client: Any, request: Any) -> Any:
-        labelled = _hide_labels(httpx, client, request)
-        try:
-            return hand_over(client, request)
-        finally:
-            if labelled:
-                request.headers = labelled
-
-    async def send_async(client: Any, request: Any) -> Any:
-        labelled = _hide_labels(httpx, client, request)
-        try:
-            return await hand_over_async(client, request)
-        finally:
-            if labelled:
-                request.headers = labelled
+    send = _hiding_labels(httpx, httpx.Client._send_single_request)
+    send_async = _hiding_labels_async(httpx, httpx.AsyncClient._send_single_request)
 
     def watch(client: Any, request: Any) -> WatchedCall | None:
         describe, ending_of = partial(_describe, httpx, request), partial(_ending_of, httpx, ref(client))
@@ -77,7 +62,7 @@ def hook(httpx: ModuleType) -> None:
             call.watcher.fault(error)
         return response
 
-    @wraps(hand_over)
+    @wraps(send)
     def watched(self: Any, request: Any) -> Any:
         call = watch(self, request)
         if call is None:
@@ -88,7 +73,7 @@ def hook(httpx: ModuleType) -> None:
             response = send(self, request)
         return response if call.replaced else follow(self, request, response, call, _SyncTap)
 
-    @wraps(hand_over_async)
+    @wraps(send_async)
     async def watched_async(self: Any, request: Any) -> Any:
         call = watch(self, request)
         if call is None:
@@ -111,6 +96,32 @@ def _describe(httpx: ModuleType, request: Any) -> Description:
 def _text_of(headers: Any) -> dict[str, str]:
     # Quicker than `items`, which first works out an encoding.
     return lowered_raw(headers.raw)
+
+
+def _hiding_labels(httpx: ModuleType, send: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(send)
+    def hiding(self: Any, request: Any) -> Any:
+        labelled = _hide_labels(httpx, self, request)
+        try:
+            return send(self, request)
+        finally:
+            if labelled:
+                request.headers = labelled
+
+    return hiding
+
+
+def _hiding_labels_async(httpx: ModuleType, send: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(send)
+    async def hiding(self: Any, request: Any) -> Any:
+        labelled = _hide_labels(httpx, self, request)
+        try:
+            return await send(self, request)
+        finally:
+            if labelled:
+                request.headers = labelled
+
+    return hiding
 
 
 def _hide_labels(httpx: ModuleType, client: Any, request: Any) -> Any:

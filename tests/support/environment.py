@@ -3,7 +3,7 @@ from pathlib import Path
 VOCABULARIES = Path(__file__).parents[2] / ".tools" / "vocabularies"
 OUTSIDE_INFLUENCES = (
     *("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OPENROUTER_", "INFEROCK_"),
-    *("AWS_", "AZURE_", "CLOUD_ML_", "CLOUDSDK_", "CODEX_"),
+    *("AWS_", "AZURE_", "CLOUD_ML_", "CLOUDSDK_", "CODEX_", "OTEL_"),
     *("GITHUB_", "PYTEST_XDIST_", "FORCE_COLOR"),
     # Each subprocess would compile the package again.
     "PYTHONDONTWRITEBYTECODE",
