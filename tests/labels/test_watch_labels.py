@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.provider import LoopbackProvider
+from tests.support.recordings import audit
 from tests.support.watch import run_project
 
 OF_RUN = {"suite": "module", "env": "ci"}
@@ -30,9 +31,8 @@ def test_the_header_labels_the_calls_of_every_library(watched):
     run, _, _ = watched
     assert list(run.failures) == ["test_bad_marker"], run.output
     expected = {
-        **dict.fromkeys(("httpx", "urllib", "aiohttp"), 2),
+        **dict.fromkeys(("httpx", "urllib", "aiohttp", "own_transports", "recorded_and_replayed"), 2),
         **dict.fromkeys(("openai", "anthropic_and_its_free_count", "requests", "boto3", "signed"), 1),
-        **dict.fromkeys(("own_transport[Native]", "own_transport[OnHttpClient]"), 1),
     }
     for test, calls in expected.items():
         found = [(call.outcome, call.labels) for call in run.calls_of(f"test_{test}")]
@@ -53,6 +53,10 @@ def test_an_aws_signature_leaves_the_header_out(watched):
     signed = request.headers["authorization"].partition("SignedHeaders=")[2].partition(",")[0].split(";")
     assert "host" in signed
     assert set(signed) <= set(request.headers)
+
+
+def test_a_cassette_keeps_the_header_for_an_audit(watched):
+    assert [call.labels for call in audit(watched[0].folder / "cassette.yaml").calls] == [{"team": "search"}]
 
 
 def test_the_users_own_service_still_gets_the_header(watched):

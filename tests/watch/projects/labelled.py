@@ -12,6 +12,7 @@ import openai
 import pytest
 import requests
 import urllib3
+import vcr
 from asking import CANNED, CHAT, CLAUDE, KEY, PROMPT, SERVER, URL, post
 
 LABELS = {"X-Inferock-Labels": "team=search"}
@@ -80,12 +81,18 @@ class OnHttpClient(httpx.BaseTransport):
         return httpx.Response(200, content=connection.getresponse().read())
 
 
-@pytest.mark.parametrize("transport", [Native, OnHttpClient], ids=["Native", "OnHttpClient"])
-def test_own_transport(transport):
-    client = httpx.Client(transport=transport())
-    request = client.build_request("POST", URL, content=BODY, headers=HEADERS)
-    client.send(request)
-    assert request.headers["x-inferock-labels"] == "team=search"
+def test_own_transports():
+    for transport in (Native(), OnHttpClient()):
+        client = httpx.Client(transport=transport)
+        request = client.build_request("POST", URL, content=BODY, headers=HEADERS)
+        client.send(request)
+        assert request.headers["x-inferock-labels"] == "team=search"
+
+
+def test_recorded_and_replayed():
+    for _ in range(2):
+        with vcr.use_cassette("cassette.yaml"):
+            httpx.post(URL, content=BODY, headers=HEADERS)
 
 
 def test_signed():
