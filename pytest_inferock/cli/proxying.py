@@ -10,6 +10,7 @@ import click
 
 from pytest_inferock.core.errors import Refused
 from pytest_inferock.core.home import Home
+from pytest_inferock.core.labels import Labels
 from pytest_inferock.core.money import parse_usd
 from pytest_inferock.core.secrets import Secret, redact
 from pytest_inferock.core.settings import Settings
@@ -61,13 +62,22 @@ def say(message: str) -> None:
 
 @contextmanager
 def opened_proxy(
-    settings: Settings, accesses: list[Access], key: Secret, port: int, cap_usd: Decimal | None, host: str = HOST
+    settings: Settings,
+    accesses: list[Access],
+    key: Secret,
+    port: int,
+    cap_usd: Decimal | None,
+    host: str = HOST,
+    *,
+    labels: Labels,
+    otel: bool,
 ) -> Iterator["Proxy"]:
     """A proxy that has not started yet. Its store stays open until the block ends, for the receipt."""
     from pytest_inferock.grading.grader import Grader
     from pytest_inferock.proxy.refusals import MOST_REASONS, Refusal
     from pytest_inferock.proxy.server import Listener, Proxy
     from pytest_inferock.recording.active_run import LocalRun
+    from pytest_inferock.recording.otel.export import LiveExport
     from pytest_inferock.records.run import Run
     from pytest_inferock.store.store import Store
 
@@ -78,9 +88,11 @@ def opened_proxy(
             said.add(gist)
             say(f"answered {refusal.status}. {refusal}")
 
-    grader = Grader(settings, may_download=True)
+    grader = Grader(settings, may_download=True, labels=labels)
+    export = LiveExport(say) if otel else None
     listener = Listener(accesses, key, port, host)
     with closing(listener), Store(Home()) as store:
         active_run = LocalRun(store, Run(mode="proxy", assumptions=settings.assumptions, cap_usd=cap_usd))
+        active_run.export = export
         with closing(Proxy(listener, active_run, grader, on_refusal=say_once)) as proxy:
             yield proxy

@@ -55,12 +55,14 @@ def start(config: pytest.Config) -> int | None:
         if _only_lists(config):
             config.option.collectonly = True
         else:
+            export = options.export(config, simulated=choices.offline)
             accepted = _accept(config, plan)
             session: Session = (
                 agent.begin(accepted, suite, fail_on)
                 if agent
                 else Session(accepted, Home(), options.report_dir(config))
             )
+            session.active_run.export = export
             config.pluginmanager.register(Controller(config, session, fail_on, require), "inferock-controller")
             if not (agent or config.getoption("tx", None)):
                 suite.sender = Sender(session.runner(), session.run, fail_on)
@@ -92,6 +94,7 @@ def _choices(config: pytest.Config, settings: Settings) -> Choices:
         faults=tuple(option.inferock_fault or ()),
         concurrency=DEFAULT_CONCURRENCY if option.inferock_concurrency is None else option.inferock_concurrency,
         timeout_s=DEFAULT_TIMEOUT_S if option.inferock_timeout is None else option.inferock_timeout,
+        labels=options.labels(config),
         estimate_only=option.inferock_estimate or _only_lists(config),
     )
 
