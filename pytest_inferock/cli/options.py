@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -18,10 +18,14 @@ from pytest_inferock.ledger.gates import FailOn, parse_surfaces
 from pytest_inferock.records.surfaces import Surface
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from pytest_inferock.core.settings import Assumptions
     from pytest_inferock.store.selection import Selection
 
 Command = Callable[..., int]
+# A figure that is cut short is worse than a line that wraps.
+_LEAST_TABLE_WIDTH = 160
 
 report_option = click.option(
     "--report",
@@ -85,6 +89,12 @@ def screen(*, err: bool = False) -> dict[str, Any]:
         "width": shutil.get_terminal_size((120, 24)).columns,
         "colour": stream.isatty() and not os.environ.get("NO_COLOR"),
     }
+
+
+def echo_tables(blocks: Iterator["RenderableType"]) -> None:
+    from pytest_inferock.report.terminal import to_text
+
+    click.echo(to_text(blocks, width=max(_LEAST_TABLE_WIDTH, screen()["width"]), colour=screen()["colour"]))
 
 
 def _default_folder(selection: "Selection") -> Path:

@@ -1,6 +1,7 @@
 """Phrases that every renderer shares, as plain text. Each renderer escapes them in its own way."""
 
 from collections import defaultdict
+from decimal import Decimal
 
 from pytest_inferock.core.money import PRICING_UNKNOWN, usd
 from pytest_inferock.core.settings import DEFAULT_HOURLY_RATE_USD
@@ -96,10 +97,14 @@ def spend_groups(receipt: Receipt) -> list[tuple[str, list[Spend]]]:
 
 
 def cost(row: Spend) -> str:
+    return amount(row.spent_usd, lower_bound=row.lower_bound)
+
+
+def amount(value: Decimal, *, lower_bound: bool) -> str:
     """Never $0.00 for what is unknown."""
-    if not row.lower_bound:
-        return usd(row.spent_usd)
-    return f"≥ {usd(row.spent_usd)}" if row.spent_usd else "unknown"
+    if not lower_bound:
+        return usd(value)
+    return f"≥ {usd(value)}" if value else "unknown"
 
 
 def possible_line(totals: Totals) -> str:

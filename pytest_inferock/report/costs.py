@@ -1,0 +1,121 @@
+"""Grouped costs as a terminal table, CSV or JSON."""
+
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import TextIO
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from pytest_inferock.core.money import usd
+from pytest_inferock.core.spreadsheet import Cell, write_csv
+from pytest_inferock.core.text import count, printable
+from pytest_inferock.ledger.cost_split import PARTS, Cost
+from pytest_inferock.ledger.costs import LABEL_PREFIX, MOST_GROUPS, OVERFLOW, Costs, Group, sum_groups
+from pytest_inferock.ledger.model import Receipt
+from pytest_inferock.report import wording
+from pytest_inferock.report.terminal import heading, line
+
+MOST_TABLE_ROWS = 200
+# The receipt's notes that bear on an amount or on which calls were counted.
+_NOTES = {"unpriced", "ungraded", "underpriced", "unasked", "no_usage", "no_usage_reserved", "seen_twice", "serving"}
+
+
+def as_json(costs: Costs) -> list[dict[str, object]]:
+    return [
+        {"group": dict(zip(costs.by, group.key, strict=True)), **_figures(group, costs.receipt)}
+        for group in costs.groups
+    ]
+
+
+def as_csv(costs: Costs, file: TextIO) -> None:
+    columns = _figures(Group(key=()), costs.receipt)
+    write_csv(file, [[*(LABEL_PREFIX + name if name in columns else name for name in costs.by), *columns]])
+    write_csv(file, ([*group.key, *_figures(group, costs.receipt).values()] for group in costs.groups))
+
+
+def caveats(costs: Costs) -> list[str]:
+    """What a reader of the figures must know, in any format."""
+    receipt = costs.receipt
+    said = [f"Incomplete: {problem}" for problem in receipt.problems]
+    said += [str(note) for note in receipt.note_codes if note.code.removeprefix("note.") in _NOTES]
+    if unknown := sum(group.mocked.unknown_calls for group in costs.groups):
+        said.append(f"{count(unknown, 'mocked call')} had no price or no usage, so the mocked cost is a lower bound.")
+    if costs.overflowed:
+        said.append(f"There are over {MOST_GROUPS:,} groups. Those that came later are summed as {OVERFLOW}.")
+    if not costs.groups:
+        said.append("There is no call to show. `inferock history` lists the runs. A period leaves out audits.")
+    return said
+
+
+def blocks(costs: Costs) -> Iterator[RenderableType]:
+    receipt = costs.receipt
+    yield line(f"Costs by {', '.join(costs.by)}: {wording.subject(receipt)}, {receipt.status}", "bold", indent=0)
+    if receipt.label:
+        yield line(wording.SIMULATED, "bold magenta", indent=0)
+    yield line(wording.scope(receipt), "dim", indent=0)
+    if real := [group for group in costs.groups if group.spent.calls]:
+        yield ""
+        yield _table(costs.by, real, lambda group: group.spent, real=True)
+    if mocked := [group for group in costs.groups if group.mocked.calls]:
+        yield heading("Mocked or replayed: not spent, but what these calls would have cost")
+        yield _table(costs.by, mocked, lambda group: group.mocked, real=False)
+    yield from _avoidable(receipt)
+    said = caveats(costs)
+    if max(len(real), len(mocked)) > MOST_TABLE_ROWS:
+        said.append(f"A table shows {MOST_TABLE_ROWS} groups; --format csv or json gives them all.")
+    if said:
+        yield ""
+        yield from (line(caveat, "yellow", indent=0) for caveat in said)
+
+
+def _avoidable(receipt: Receipt) -> Iterator[RenderableType]:
+    if receipt.avoidable:
+        yield heading(f"Avoidable spend: {usd(receipt.totals.avoidable_usd)}")
+    for found in receipt.avoidable:
+        yield line(f"{usd(found.usd)}: {found.what}")
+        details = (str(found.arithmetic), found.where and f"From {wording.some(found.where)}.", str(found.change))
+        yield from (line(detail, indent=4) for detail in details if detail)
+
+
+def _figures(group: Group, receipt: Receipt) -> dict[str, Cell]:
+    def amounts(cost: Cost, total: str, prefix: str) -> dict[str, Decimal | None]:
+        known = {total: cost.usd} | {f"{prefix}{part}_usd": value for part, value in cost.parts().items()}
+        return dict.fromkeys(known) if cost.is_unknown else dict(known)
+
+    return {
+        "calls": group.calls,
+        **amounts(group.spent, "spent_usd", ""),
+        "money_loss_usd": None if group.spent.is_unknown else group.money_loss_usd,
+        "avoidable_usd": None if group.spent.is_unknown and not group.avoidable_usd else group.avoidable_usd,
+        "unknown_cost_calls": group.spent.unknown_calls,
+        "mocked_calls": group.mocked.calls,
+        **amounts(group.mocked, "mocked_usd", "mocked_"),
+        "mocked_unknown_cost_calls": group.mocked.unknown_calls,
+        "simulated": receipt.label is not None,
+    }
+
+
+def _table(by: tuple[str, ...], groups: list[Group], cost_of: Callable[[Group], Cost], *, real: bool) -> Table:
+    shown, rest, blank = groups[:MOST_TABLE_ROWS], groups[MOST_TABLE_ROWS:], [""] * (len(by) - 1)
+    if rest:
+        shown.append(sum_groups(rest, (f"({count(len(rest), 'more group')})", *blank)))
+    total = sum_groups(groups, ("total", *blank))
+    parts = [part for part in PARTS if part != "other" or any(cost_of(group).parts()[part] for group in shown)]
+    table = Table(box=None, pad_edge=False)
+    for name in by:
+        table.add_column(printable(name), overflow="fold")
+    for name in ("calls", "spent" if real else "cost", *parts, *(("money loss", "avoidable") if real else ())):
+        table.add_column(name.replace("_", " "), justify="right", no_wrap=True)
+    for group in (*shown, total):
+        cost = cost_of(group)
+        split = cost.parts()
+        amounts = [split[part] for part in parts] + ([group.money_loss_usd, group.avoidable_usd] if real else [])
+        table.add_row(
+            *("(none)" if value is None else printable(value) for value in group.key),
+            f"{cost.calls:,}",
+            wording.amount(cost.usd, lower_bound=bool(cost.unknown_calls)),
+            *("–" if cost.is_unknown else usd(value) for value in amounts),
+            style="bold" if group is total else None,
+        )
+    return table
