@@ -1,45 +1,96 @@
 import click
 
-from pytest_inferock.cli.options import screen
-from pytest_inferock.cli.stored import find_run, no_runs, open_existing_store
+from pytest_inferock.cli.options import echo_tables
+from pytest_inferock.cli.stored import StoredCalls, no_runs, open_existing_store
 from pytest_inferock.core.encoding import to_pretty_json
 from pytest_inferock.core.errors import ExitCode, SettingsError
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.text import printable
-from pytest_inferock.ledger.history import summarize
+from pytest_inferock.ledger.growth import Limit, Side, compare, parse_limit, read_side
+from pytest_inferock.ledger.history import RunSummary, summarize, summary_of
+from pytest_inferock.report.growth import blocks, comment, verdict
 from pytest_inferock.report.history import comparison, listing
-from pytest_inferock.report.terminal import to_text
-
-# A figure that is cut short is worse than a line that wraps.
-_LEAST_WIDTH = 160
 
 
 @click.command("history")
-@click.argument("names", nargs=-1, metavar="[RUN RUN]")
+@click.argument("names", nargs=-1, metavar="[BASE HEAD]")
 @click.option("--limit", type=click.IntRange(min=1), default=20, show_default=True, help="How many runs to list.")
-@click.option("--json", "as_json", is_flag=True, help="Print the same figures as JSON.")
-def command(names: tuple[str, ...], limit: int, as_json: bool) -> ExitCode:
-    """List runs with spend, loss, latency and accuracy, or compare two.
+@click.option(
+    "--fail-over",
+    multiple=True,
+    metavar="LIMIT",
+    help="Exit 1 if the total or any test grew by more than a percentage (20%) or dollars (0.50), and 2 if the costs "
+    "could not be compared. Given twice, growth must exceed both.",
+)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(("table", "markdown", "json"), case_sensitive=False),
+    help="Default: table. Markdown is a comment for a pull request.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print each run's own figures as JSON, with no comparison.")
+def command(
+    names: tuple[str, ...], limit: int, fail_over: tuple[str, ...], form: str | None, as_json: bool
+) -> ExitCode:
+    """List runs with spend, loss, latency and accuracy, or compare two and gate on cost.
 
-    A run is named by its id, or by a start or end of it that no other has.
+    BASE and HEAD are report folders or runs. A run is named by its id, or by a start or end of it that no other has.
     """
-    if len(names) not in (0, 2):
-        raise SettingsError("Name two runs to compare them, or none to list them. `inferock receipt RUN` shows one.")
-    if not names and not Home().database.exists():
-        click.echo("[]" if as_json else str(no_runs()))
-        return ExitCode.PASSED
-    with open_existing_store() as store:
-        runs = store.runs()
-        summaries = summarize(store, [find_run(runs, name) for name in names] or runs[-limit:])
-    for damage in (damage for summary in summaries for damage in summary.damage):
-        click.echo(printable(damage), err=True)
+    if len(names) != 2 and (names or fail_over or form == "markdown"):
+        raise SettingsError(
+            "Name two runs or report folders to compare them, or none to list the runs. --fail-over and "
+            "--format markdown need two. `inferock receipt RUN` shows one."
+        )
+    if as_json and form not in (None, "json"):
+        raise SettingsError(f"--json and --format {form} ask for different things. Leave one out.")
+    if names:
+        return _compare(
+            names, list(dict.fromkeys(map(parse_limit, fail_over))), form or ("runs" if as_json else "table")
+        )
+    _list(limit, as_json or form == "json")
+    return ExitCode.PASSED
+
+
+def _list(limit: int, as_json: bool) -> None:
+    runs, summaries = [], []
+    if Home().database.exists():
+        with open_existing_store() as store:
+            runs = store.runs()
+            summaries = summarize(store, runs[-limit:])
+    _warn([damage for summary in summaries for damage in summary.damage])
     if as_json:
         click.echo(to_pretty_json(summaries), nl=False)
     elif not summaries:
         click.echo(str(no_runs()))
     else:
-        blocks = comparison(*summaries) if names else listing(summaries)
-        click.echo(to_text(blocks, width=max(_LEAST_WIDTH, screen()["width"]), colour=screen()["colour"]))
-        if not names and len(runs) > limit:
+        echo_tables(listing(summaries))
+        if len(runs) > limit:
             click.echo(f"The latest {limit} of {len(runs)} runs; --limit shows more.")
-    return ExitCode.PASSED
+
+
+def _compare(names: tuple[str, ...], limits: list[Limit], form: str) -> ExitCode:
+    (base, before), (head, after) = map(_read, names)
+    growth = compare(base, head, limits)
+    if form == "table":
+        echo_tables(iter([*comparison(before, after), *blocks(growth)]))
+        return growth.exit_code
+    click.echo(
+        comment(growth) if form == "markdown" else to_pretty_json(growth if form == "json" else [before, after]),
+        nl=False,
+    )
+    # The output goes to a file, and the log must still say why the job failed.
+    _warn([*growth.gaps, verdict(growth)])
+    return growth.exit_code
+
+
+def _read(name: str) -> tuple[Side, RunSummary]:
+    if not name.strip():
+        raise SettingsError("BASE or HEAD is empty, as from a variable that is not set. Name a run or a report folder.")
+    with StoredCalls((name,)).open() as opened:
+        side = read_side(name, opened.selection, opened.assumptions)
+        return side, summary_of(side.costs.receipt, sum(opened.store.revision(run.id) for run in opened.selection.runs))
+
+
+def _warn(said: list[str]) -> None:
+    for each in filter(None, said):
+        click.echo(printable(each), err=True)

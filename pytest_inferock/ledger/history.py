@@ -1,13 +1,14 @@
 """Each stored run in a few figures. A finished run is worked out once, and again only if its calls change."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 
 import msgspec
 from msgspec import Struct
 
 from pytest_inferock import __version__
 from pytest_inferock.core.names import Provider
+from pytest_inferock.core.text import count
 from pytest_inferock.ledger.build import build_ledger
 from pytest_inferock.ledger.model import Battery, Receipt, State, Totals
 from pytest_inferock.records.run import RULES_VERSION, Mode, Run
@@ -52,14 +53,16 @@ def summarize(store: Store, runs: list[Run]) -> list[RunSummary]:
         with suppress(KeyError, ValueError):
             summary = msgspec.json.decode(kept[run.id], type=RunSummary)
         if summary is None or summary.revision != revision or run.damage:
-            summary = _summary(run, build_ledger(store.select([run])).receipt, revision)
+            summary = summary_of(build_ledger(store.select([run])).receipt, revision)
             if run.state != "running" and not summary.damage:
                 store.put_document(_KIND, run.id, summary)
         summaries.append(summary)
     return summaries
 
 
-def _summary(run: Run, receipt: Receipt, revision: int) -> RunSummary:
+def summary_of(receipt: Receipt, revision: int) -> RunSummary:
+    """A merged report has several runs, and that of an empty period has none."""
+    runs = receipt.runs
     providers = []
     for section in receipt.providers:
         latency = max(section.latency, key=lambda segment: segment.calls, default=None)
@@ -77,12 +80,12 @@ def _summary(run: Run, receipt: Receipt, revision: int) -> RunSummary:
             )
         )
     return RunSummary(
-        id=run.id,
-        mode=run.mode,
-        started_at=run.started_at,
-        status="running" if run.state == "running" else receipt.status,
+        id=runs[0].id if len(runs) == 1 else count(len(runs), "run"),
+        mode=receipt.mode,
+        started_at=runs[0].started_at if runs else datetime.fromtimestamp(0, UTC),
+        status="running" if any(run.state == "running" for run in runs) else receipt.status,
         totals=receipt.totals,
         providers=providers,
         revision=revision,
-        damage=[str(damage) for damage in receipt.runs[0].damage],
+        damage=[str(damage) for run in runs for damage in run.damage],
     )

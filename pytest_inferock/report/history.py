@@ -39,7 +39,15 @@ def listing(summaries: list[RunSummary]) -> Iterator[RenderableType]:
 def comparison(before: RunSummary, after: RunSummary) -> Iterator[RenderableType]:
     yield f"before: {before.id} ({before.mode}, {before.status})"
     yield f"after:  {after.id} ({after.mode}, {after.status})"
+    if "offline" in (before.mode, after.mode):
+        yield line(wording.SIMULATED, "bold magenta", indent=0)
+    # Replays spend nothing and take no time, so these figures would all be zero.
+    if all(summary.totals.calls == summary.totals.mocked_calls for summary in (before, after)):
+        return
     sides = [{part.provider: part for part in summary.providers} for summary in (before, after)]
+    if any(len(side) < len(summary.providers) for side, summary in zip(sides, (before, after), strict=True)):
+        yield line("A provider has several runs on one side, so only costs are compared.", indent=0)
+        return
     for provider in sorted({*sides[0], *sides[1]}, key=in_order):
         old, new = (side.get(provider) for side in sides)
         if old or new:
