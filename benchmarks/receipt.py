@@ -35,6 +35,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
     floor = "only parsing their JSON"
     yield Figure(f"Receipt over {CALLS:,} calls", floor, first, parsed, "s", 1)
     yield Figure("Its peak memory", "the limit", small.first_receipt().peak_mb, 150, "MB", 1)
+    grouped, receipt = medians(3, lambda: small.costs().seconds, lambda: small.first_receipt().seconds)
+    yield Figure(f"Costs of {CALLS:,} calls, by hour and model", "a first receipt", grouped, receipt, "s", 2)
     verified = small.python("-m", "pytest_inferock", "verify", "report")
     yield Figure(f"Verifying {CALLS:,} calls", floor, verified.seconds, parsed, "s")
     merged = small.python("-m", "pytest_inferock", "receipt", "report", "--report", "merged")
@@ -43,6 +45,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     large = _Stored(scratch / "large", 10 * CALLS)
     for name, work in (
         ("Receipt", _Stored.first_receipt),
+        ("Costs", _Stored.costs),
         ("Dashboard", _Stored.pages),
         ("Reconcile", _Stored.reconcile),
     ):
@@ -66,6 +69,9 @@ class _Stored:
     def first_receipt(self) -> Cost:
         shutil.rmtree(self.folder / "report", ignore_errors=True)
         return self.python("-m", "pytest_inferock", "receipt", "--report", "report")
+
+    def costs(self) -> Cost:
+        return self.python("-m", "pytest_inferock", "costs", "--by", "hour,model")
 
     def pages(self) -> Cost:
         return self.python("-c", DASHBOARD)

@@ -10,7 +10,8 @@ import yaml
 from tests.support.cli import inferock
 
 PAGE = (Path(__file__).parents[2] / "docs" / "ci.md").read_text(encoding="utf-8")
-SINGLE, MATRIX = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL))
+# The cost gate's recipe is run by tests/costs.
+SINGLE, MATRIX, _ = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL))
 
 
 def command(job, program):
