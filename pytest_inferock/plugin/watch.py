@@ -208,6 +208,7 @@ class _Controller(_Role):
             self._capped = True
         elif report.failed:
             self._own_failures = True
+            self._watcher.report(reason("watch.tests_failed"))
 
     pytest_collectreport = pytest_runtest_logreport
 
