@@ -18,10 +18,12 @@ from pytest_inferock.core.text import count
 from pytest_inferock.ledger.causes import CAUSES, INPUT_PARTS, OUTPUT_PARTS, ByModel, Cause, causes_of, tokens_of
 from pytest_inferock.ledger.cost_split import Cost, sum_costs
 from pytest_inferock.ledger.costs import MOST_GROUPS, Costs, Key, group_costs
+from pytest_inferock.records.reason import reason
 from pytest_inferock.store.selection import Selection
 
 Verdict = Literal["passed", "failed", "not_compared"]
 _EXIT_CODES = {"failed": ExitCode.GATE_FAILED, "not_compared": ExitCode.INCOMPLETE}
+_TESTS_FAILED = reason("watch.tests_failed")
 _LIMIT = re.compile(r"(\$)?\s*(\d{1,9}(?:\.\d{0,12})?|\.\d{1,12})\s*(%)?", re.ASCII)
 
 
@@ -113,6 +115,11 @@ def compare(base: Side, head: Side, limits: Sequence[Limit] = ()) -> Growth:
     total = _change(None, _pooled(before), _pooled(after), causes, limits)
 
     gaps = [*_gaps("base", base), *_gaps("head", head)]
+    # A test whose cassette no longer matches makes no call, and would look like a saving. In the base it hides none.
+    if _TESTS_FAILED in head.costs.receipt.note_codes:
+        gaps.append(
+            "Tests failed in the head, so their calls may be missing. Fix them, or record their cassettes again."
+        )
     if base.costs.receipt.label != head.costs.receipt.label:
         gaps.append("One side is SIMULATED and the other is not. Compare two of a kind.")
     named = [set(side) - {None} for side in (before, after)]
@@ -193,7 +200,8 @@ def _gaps(role: str, side: Side) -> Iterator[str]:
         test, provider, model = unknown[0].key
         yield (
             f"The {role} has {count(calls, 'call')} of unknown cost, such as to {model or provider}"
-            f"{f' in {test}' if test else ''}. Add the model's price, or see that each reply has its usage."
+            f"{f' in {test}' if test else ''}. A price, a fee or a reply's usage is missing. "
+            "Add the price, ask for usage in streams, or leave the test out."
         )
     if side.costs.overflowed:
         yield f"The {role} has over {MOST_GROUPS:,} pairs of test and model. Compare it in parts."
@@ -212,5 +220,7 @@ def _notes(base: Side, head: Side) -> Iterator[str]:
     for role, receipt in receipts.items():
         if failed := receipt.totals.failed_calls:
             yield f"The {role} has {count(failed, 'failed call')}, so its tests may have cost less than usual."
-        # These tell of calls that watching could not see.
-        yield from (f"In the {role}: {note}" for note in receipt.note_codes if note.code.startswith("watch."))
+        # These tell of calls that may be missing.
+        for note in receipt.note_codes:
+            if note.code.startswith("watch.") and (role, note) != ("head", _TESTS_FAILED):
+                yield f"In the {role}: {note}"

@@ -7,7 +7,7 @@ from typing import TextIO
 from rich.console import RenderableType
 from rich.table import Table
 
-from pytest_inferock.core.money import usd
+from pytest_inferock.core.money import usd, usd_column
 from pytest_inferock.core.spreadsheet import Cell, write_csv
 from pytest_inferock.core.text import count, printable
 from pytest_inferock.ledger.cost_split import PARTS, Cost
@@ -18,7 +18,10 @@ from pytest_inferock.report.terminal import heading, line
 
 MOST_TABLE_ROWS = 200
 # The receipt's notes that bear on an amount or on which calls were counted.
-_NOTES = {"unpriced", "ungraded", "underpriced", "unasked", "no_usage", "no_usage_reserved", "seen_twice", "serving"}
+_NOTES = (
+    *("note.unpriced", "note.ungraded", "note.underpriced", "note.unasked", "note.no_usage"),
+    *("note.seen_twice", "note.serving", "note.unknown_transport", "watch."),
+)
 
 
 def as_json(costs: Costs) -> list[dict[str, object]]:
@@ -38,7 +41,7 @@ def caveats(costs: Costs) -> list[str]:
     """What a reader of the figures must know, in any format."""
     receipt = costs.receipt
     said = [f"Incomplete: {problem}" for problem in receipt.problems]
-    said += [str(note) for note in receipt.note_codes if note.code.removeprefix("note.") in _NOTES]
+    said += [str(note) for note in receipt.note_codes if note.code.startswith(_NOTES)]
     if unknown := sum(group.mocked.unknown_calls for group in costs.groups):
         said.append(f"{count(unknown, 'mocked call')} had no price or no usage, so the mocked cost is a lower bound.")
     if costs.overflowed:
@@ -107,15 +110,24 @@ def _table(by: tuple[str, ...], groups: list[Group], cost_of: Callable[[Group], 
         table.add_column(printable(name), overflow="fold")
     for name in ("calls", "spent" if real else "cost", *parts, *(("money loss", "avoidable") if real else ())):
         table.add_column(name.replace("_", " "), justify="right", no_wrap=True)
-    for group in (*shown, total):
+
+    def amounts(group: Group) -> list[Decimal]:
+        split = cost_of(group).parts()
+        return [cost_of(group).usd, *(split[part] for part in parts)] + [
+            group.money_loss_usd,
+            group.avoidable_usd,
+        ] * real
+
+    rows = [(group, amounts(group)) for group in (*shown, total)]
+    writers = [usd_column(column) for column in zip(*(values for _, values in rows), strict=True)]
+    for group, values in rows:
         cost = cost_of(group)
-        split = cost.parts()
-        amounts = [split[part] for part in parts] + ([group.money_loss_usd, group.avoidable_usd] if real else [])
+        whole, *others = (write(value) for write, value in zip(writers, values, strict=True))
         table.add_row(
             *("(none)" if value is None else printable(value) for value in group.key),
             f"{cost.calls:,}",
-            wording.amount(cost.usd, lower_bound=bool(cost.unknown_calls)),
-            *("–" if cost.is_unknown else usd(value) for value in amounts),
+            "unknown" if cost.is_unknown else "≥ " * bool(cost.unknown_calls) + whole,
+            *(["–"] * len(others) if cost.is_unknown else others),
             style="bold" if group is total else None,
         )
     return table

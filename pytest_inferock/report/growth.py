@@ -122,7 +122,12 @@ def _lists(growth: Growth) -> Iterator[_Listed]:
 
 def _row(change: Change) -> tuple[str, ...]:
     difference = _difference(change) + (", over the limit" if change.over_limit else "")
-    return change.test or "(no test)", _cost(change.base), _cost(change.head), difference, _why(change)
+    why = (
+        _why(change)
+        if change.base.calls and change.head.calls
+        else count(change.base.calls + change.head.calls, "call")
+    )
+    return change.test or "(no test)", _cost(change.base), _cost(change.head), difference, why
 
 
 def _cost(side: Figures) -> str:
@@ -140,8 +145,9 @@ def _difference(change: Change) -> str:
         return "change unknown" if change.change_usd is None else "no change"
     if not (change.base.cost_usd and change.head.calls):
         return _signed(change.change_usd)
-    percent = abs(change.change_usd) / change.base.cost_usd * 100
-    share = f"{percent:,.1f}".removesuffix(".0") if percent >= Decimal("0.1") else "under 0.1"
+    percent = change.change_usd / change.base.cost_usd * 100
+    share = f"{percent:+,.{0 if abs(percent) >= 1000 else 1}f}".removesuffix(".0").replace("-", "−")
+    share = share if abs(percent) >= Decimal("0.1") else "under 0.1"
     return f"{_signed(change.change_usd)}, {share}%"
 
 

@@ -173,6 +173,7 @@ def test_a_gate_with_nothing_to_compare_is_refused(args, said):
 
 
 PAGE = (Path(__file__).parents[2] / "docs" / "ci.md").read_text(encoding="utf-8")
+RECORDING = "pytest_recording.plugin"
 TESTS = """
 import pytest
 from asking import PROMPT, post
@@ -183,7 +184,8 @@ def test_steady():
 
 @pytest.mark.vcr
 def test_summary():
-    post(messages=[{"role": "user", "content": PROMPT * %d}])
+    for repeats in %s:
+        post(messages=[{"role": "user", "content": PROMPT * repeats}])
 """
 
 
@@ -191,29 +193,36 @@ def test_the_recipe_gates_replayed_cassettes_with_no_provider(tmp_path, monkeypa
     (job,) = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[-1])["jobs"].values()
     (conftest,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     script = "\n".join(step.get("run", "") for step in job["steps"])
-    replays = re.findall(r"^pytest (.*) --inferock-watch --inferock-report (\S+)$", script, re.MULTILINE)
+    (replay,) = set(re.findall(r"^pytest (.*) --inferock-watch ", script, re.MULTILINE))
+    base, head = re.findall(r"--inferock-report \.\./(\S+)", script)
     (gate,) = re.findall(r"^inferock (.*) >", script, re.MULTILINE)
-    plugins, recorded, tokens = ["pytest_recording.plugin"], [], []
+
+    def watched(options, repeats, report):
+        files = {"test_app.py": TESTS % repeats, "conftest.py": conftest}
+        ran = run_project(tmp_path, server, *options.split(), files=files, plugins=[RECORDING], env=job["env"])
+        calls = ran.calls_of("test_summary")
+        (tmp_path / "report").rename(tmp_path / report)
+        return ran.code, calls
+
+    # One cassette holds the short prompt and the long one. The server is gone before they are replayed.
     with LoopbackProvider() as server:
-        for name, repeats in (("base", 1), ("head", 200)):
-            (tmp_path / name).mkdir()
-            files = {"test_app.py": TESTS % repeats, "conftest.py": conftest}
-            recorded.append(run_project(tmp_path / name, server, "--record-mode=once", files=files, plugins=plugins))
-    for first, (options, report) in zip(recorded, replays, strict=True):
-        tokens.append(first.calls_of("test_summary")[0].usage.input)
-        replayed = run_project(first.folder, server, *options.split(), plugins=plugins, env=job["env"])
-        assert (replayed.code, replayed.receipt["totals"]["mocked_calls"]) == (0, 2), replayed.output
-        (first.folder / "report").rename(first.folder / report)
+        _, recorded = watched("--record-mode=once", [1, 200], "recorded")
+    before, after = (call.usage.input for call in recorded)
+    for repeats, report in (([1], base), ([200], head)):
+        code, (replayed,) = watched(replay, repeats, report)
+        assert (code, replayed.mocked) == (0, True)
 
     monkeypatch.chdir(tmp_path)
     gated = run(*gate.split())
     assert (gated.code, gated.err) == (1, "Failed: the total and 1 test grew by more than 20%.\n")
-    before, after = tokens
-    assert re.search(
-        rf"\| test_app.py::test_summary \|.*over the limit \| input .*\({before} → {after:,} tokens", gated.out
-    )
+    assert re.search(rf"test_app.py::test_summary \|.*over the limit \| input .*\({before} → {after:,} ", gated.out)
     assert "test_steady" not in gated.out
-    grown = json.loads(run("history", "base-report", "head-report", "--format", "json").out)["tests"][0]
+    grown = json.loads(run("history", base, head, "--format", "json").out)["tests"][0]
     # gpt-4o-mini's input costs $0.15 a million tokens.
     assert Decimal(grown["causes"]["input"]) == (after - before) * Decimal("0.15") / 10**6
-    assert run("history", "head-report", "base-report", "--fail-over", "20%").code == 0
+    assert run("history", head, base, "--fail-over", "20%").code == 0
+
+    # A prompt that was not recorded makes no call, which is no saving.
+    assert watched(replay, [300], "stale") == (1, [])
+    stale = run("history", base, "stale", "--fail-over", "20%")
+    assert (stale.code, "Tests failed in the head" in stale.out) == (2, True)

@@ -62,8 +62,8 @@ def test_each_amount_is_split_into_parts_that_add_up():
     assert split(unlabelled) == ["0", "0", "0", "0", "0", "0.0015"]
 
     shown = run("costs", "--by", "team").lines
-    assert "total 4 $0.026 $0.004 $0.001 $0.005 $0.003 $0.002 $0.011 $0.002 $0.00" in shown
-    assert shown[-2] == "ads 1 $0.008 $0.008 $0.00 $0.00 $0.00 $0.00"
+    assert "total 4 $0.0260 $0.00400 $0.00100 $0.00500 $0.00300 $0.00200 $0.01100 $0.00200 $0.00" in shown
+    assert shown[-2] == "ads 1 $0.00800 $0.00800 $0.00 $0.00 $0.00 $0.00"
 
 
 def test_totals_are_the_receipts_with_copies_and_derived_signals(tmp_path):
@@ -88,7 +88,7 @@ def test_an_unknown_cost_is_never_shown_as_zero():
     assert (mystery["unknown_cost_calls"], mystery["mocked_unknown_cost_calls"]) == (1, 1)
     shown = run("costs").lines
     assert "mystery 1 unknown – – – – – – –" in shown
-    assert any(line.startswith("total 2 ≥ $0.0002 ") for line in shown)
+    assert any(line.startswith("total 2 ≥ $0.000200 ") for line in shown)
     exported = run("costs", "--format", "csv")
     assert exported.lines[2].startswith("mystery,2,,,")
     assert "pricing unknown" in exported.err
@@ -164,7 +164,10 @@ def test_groups_past_the_limit_are_summed_and_their_calls_can_be_found(monkeypat
 def test_a_long_table_keeps_its_total():
     store_calls("one", [{"task": f"test_{number}"} for number in range(205)])
     shown = run("costs", "--by", "test").lines
-    assert [line.split(" $")[:2] for line in shown[-4:-2]] == [["(5 more groups) 5", "0.001"], ["total 205", "0.041"]]
+    assert [line.split(" $")[:2] for line in shown[-4:-2]] == [
+        ["(5 more groups) 5", "0.00100"],
+        ["total 205", "0.04100"],
+    ]
 
 
 def test_avoidable_spend_goes_to_the_calls_group_whenever_it_comes():
