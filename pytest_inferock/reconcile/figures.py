@@ -1,5 +1,6 @@
 """What an export says was used and billed."""
 
+import re
 from datetime import datetime
 from decimal import Context, Decimal
 from typing import TypeVar
@@ -11,6 +12,7 @@ from pytest_inferock.reconcile.model import TokenClass
 
 Tokens = dict[TokenClass, int]
 
+MEDIA = re.compile(r"(?i)audio|image|video|speech|tts|transcri|realtime|live|banana|omni")
 FINEST = Decimal("1e-12")
 # A spreadsheet keeps 15 digits. Anything after them is binary noise, as in 0.30000000000000004.
 _SPREADSHEET = Context(prec=15)
@@ -52,6 +54,8 @@ class Figures(Struct, kw_only=True, omit_defaults=True):
     doubt: str | None = None
     # The keys, projects and workspaces that the rows name, as "column=value".
     scopes: frozenset[str] = frozenset()
+    # A row is of audio, images or video, whose rates are not the model's rates for text.
+    has_media: bool = False
 
     @property
     def total(self) -> Amount | None:
@@ -74,6 +78,7 @@ class Figures(Struct, kw_only=True, omit_defaults=True):
         self.credit_usd += other.credit_usd
         self.doubt = self.doubt or other.doubt
         self.scopes |= other.scopes
+        self.has_media |= other.has_media
         return self
 
 

@@ -13,7 +13,7 @@ from pytest_inferock.core.errors import InputError
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.text import count
 from pytest_inferock.reconcile.billers import ALL_MODELS, OTHER_CHARGES, Day
-from pytest_inferock.reconcile.figures import Figures, Row, add_each
+from pytest_inferock.reconcile.figures import MEDIA, Figures, Row, add_each
 from pytest_inferock.reconcile.files import Export
 from pytest_inferock.reconcile.formats import Format
 from pytest_inferock.reconcile.generations import Generations
@@ -121,6 +121,7 @@ class _Reading:
             self.rows[form] += 1
             part = self.parts[form.kind, day]
             part.minutes |= _minutes(row, record)
+            row.figures.has_media = bool(MEDIA.search(record.text(*form.subject)))
             add_each(part.models, {row.model: row.figures})
 
     def _row(self, form: Format, record: Record) -> Row | None:
