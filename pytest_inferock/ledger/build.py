@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
+from typing import Protocol
 
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.settings import Assumptions
@@ -33,10 +34,26 @@ class Ledger:
     amended: ScratchCalls
 
 
-def build_ledger(selection: Selection, assumptions: Assumptions | None = None, *, derive: bool = True) -> Ledger:
+class Observer(Protocol):
+    """Sums the same calls as the receipt, in its own way."""
+
+    def add(self, calls: list[Call]) -> None:
+        """Each call once, in time order. Its signals may still change."""
+
+    def add_signals(self, call: Call) -> None:
+        """Each call that has signals, once they are final."""
+
+
+def build_ledger(
+    selection: Selection,
+    assumptions: Assumptions | None = None,
+    *,
+    derive: bool = True,
+    observer: Observer | None = None,
+) -> Ledger:
     """The assumptions are the latest run's own unless given. Without `derive`, the calls are only summed."""
     with selection.store.snapshot():
-        builder = _Builder(selection, assumptions, derive)
+        builder = _Builder(selection, assumptions, derive, observer)
         distinct = DistinctCalls(selection)
         for batch in distinct.batches():
             builder.add(batch)
@@ -55,7 +72,10 @@ def review(run: Run, calls: list[Call]) -> list[Call]:
 
 
 class _Builder:
-    def __init__(self, selection: Selection, assumptions: Assumptions | None, derive: bool) -> None:
+    def __init__(
+        self, selection: Selection, assumptions: Assumptions | None, derive: bool, observer: Observer | None
+    ) -> None:
+        self._observer = observer
         self._selection = selection
         self._runs = {run.id: run for run in sorted(selection.runs, key=lambda run: (run.started_at, run.id))}
         latest = next(reversed(self._runs.values()), None)
@@ -71,6 +91,8 @@ class _Builder:
                 self._section(run.id, planned.provider)
 
     def add(self, batch: list[Call]) -> None:
+        if self._observer:
+            self._observer.add(batch)
         self._operations.cover(batch)
         self._timeline.add(batch)
         by_run: defaultdict[tuple[str, Provider], list[Call]] = defaultdict(list)
@@ -143,5 +165,7 @@ class _Builder:
     def _collect(self, signalled: Iterable[tuple[Call, Call]]) -> None:
         for stored, final in signalled:
             self._timeline.mark_signal(final)
+            if self._observer:
+                self._observer.add_signals(final)
             if final is not stored:
                 self._amended.add(final)
