@@ -30,6 +30,8 @@ class ProviderRules(Struct, frozen=True, forbid_unknown_fields=True):
     tiers: dict[str, Decimal] = {}
     default_tiers: tuple[str, ...] = ()
     dearest_tiers: dict[str, Decimal] = {}
+    # For a tier that only some models offer: how their names start.
+    tier_models: dict[str, str] = {}
     geos: dict[str, Decimal] = {}
     default_geo: str | None = None
     geo_models: str = ""
