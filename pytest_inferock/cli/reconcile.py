@@ -18,7 +18,7 @@ from pytest_inferock.core.settings import load_settings
 @click.option("--usd", is_flag=True, help="Confirm that '$' in a Cloud Billing export means US dollars.")
 @click.option("--same-filters", is_flag=True, help="Confirm that the usage and cost exports cover the same keys.")
 def command(files: tuple[Path, ...], report_dir: Path | None, as_json: bool, usd: bool, same_filters: bool) -> ExitCode:
-    """Compare a provider's own export with the recorded calls.
+    """Compare a provider's own export with the recorded calls, and its rates with the dated prices.
 
     Each FILE is a usage or cost export of OpenAI, Anthropic, Google Cloud Billing or OpenRouter, as CSV or as the
     usage API's JSON. Proven charges become evidence on later receipts. Exits 1 on an overcharge, and writes a claim.

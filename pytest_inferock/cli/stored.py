@@ -1,7 +1,7 @@
 """How commands name stored calls: by runs, by report folders or by a period, as users type them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta

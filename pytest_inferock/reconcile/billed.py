@@ -110,6 +110,8 @@ def _pair(day: Day, model: str, usage: DayFigures, costs: DayFigures, same_filte
     elif not (same_filters or _keys(paid) == 1 or 0 < _keys(paid) == _keys(used)):
         gap = _UNKNOWN_SCOPE
     doubt = _partial(usage) or _partial(costs)
+    if f"{model} (batch)" in usage.models.keys() - costs.models.keys():
+        doubt = doubt or "the usage lists batch work apart and the costs do not"
     figures = _with_doubt(replace(paid, tokens=used.tokens, requests=used.requests), doubt)
     return Billed(figures, costs.sources + usage.sources, is_paired=True, gap=gap, is_early=costs.saved_at < end)
 

@@ -45,6 +45,9 @@ class Bucket(RecordedTotals):
     quoted_usd: Decimal = ZERO
     proven: int = 0
     proven_usd: Decimal = ZERO
+    proven_excess_usd: Decimal = ZERO
+    # Why a call's rates may not be the invoice's. A stream that was cut has the right rates for what it reported.
+    rate_doubt: str | None = None
     # One of its calls, to look its rates up by.
     sample: Call | None = None
 
@@ -70,6 +73,8 @@ class Buckets:
         self._mark_midnight(key, call)
         if whole is None or expected is None:
             return
+        if not call.usage_partial:
+            bucket.rate_doubt = bucket.rate_doubt or whole.doubt
         if fees := whole.usd - expected.usd:
             self.by_key[day, OTHER_CHARGES].add(call, Expectation({"other": fees}, fees))
         for name, usd in expected.classes.items():
@@ -87,6 +92,7 @@ class Buckets:
         if call.charge and call.charge.source != "reply" and all(c.charge == call.charge for c in recorded.copies):
             bucket.proven += 1
             bucket.proven_usd += call.charge.usd - fees
+            bucket.proven_excess_usd += call.charge.usd - whole.usd
 
     def waived_usd(self, call: Call) -> Decimal:
         if call.price and call.price.free_rule and call.usage and call.model and call.started_at:

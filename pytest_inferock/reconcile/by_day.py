@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import timedelta
 from decimal import Decimal
 
 from pytest_inferock.core.money import ZERO
+from pytest_inferock.core.settings import Settings
+from pytest_inferock.core.text import excerpt
 from pytest_inferock.grading.charge import TOLERANCE
 from pytest_inferock.pricing.book import PriceBook
 from pytest_inferock.pricing.rates import Unpriced
 from pytest_inferock.reconcile.billed import Billed, Bills
 from pytest_inferock.reconcile.billers import ALL_MODELS, OTHER_CHARGES, Day, Key
 from pytest_inferock.reconcile.buckets import Bucket, Buckets, key_of, token_part
+from pytest_inferock.reconcile.by_rate import RatedDay
+from pytest_inferock.reconcile.day_rates import PRICE_CHANGED, RateFinder, price_changes
 from pytest_inferock.reconcile.evidence import Evidence
 from pytest_inferock.reconcile.figures import FINEST, Figures
 from pytest_inferock.reconcile.judge import UNBILLED, Ruling, compare_classes, judge, make_line, traffic_of
@@ -51,7 +54,9 @@ class _Allocation:
 
 
 class ByDay:
-    def __init__(self, bills: Bills, prices: PriceBook, evidence: Evidence, *, usd: bool) -> None:
+    def __init__(self, bills: Bills, settings: Settings, evidence: Evidence, *, usd: bool) -> None:
+        prices = PriceBook(settings)
+        self._rates = RateFinder(prices, settings)
         self._evidence = evidence
         self._billed = {(day, model): billed for day in bills.days for model, billed in bills.of(day)}
         self._totalled = {day for day, model in self._billed if model == ALL_MODELS}
@@ -62,7 +67,7 @@ class ByDay:
         self._direct_only: set[Key] = set()
         self._usd = usd
         self._allocations: dict[Key, _Allocation] = {}
-        # Their stored charges came from this very total, which is now seen to hold other traffic.
+        # Their stored charges came from a total that is now seen to hold other traffic, or that has been replaced.
         self._disproven: set[Key] = set()
         evidence.totals.credits_usd += sum((billed.figures.credit_usd for billed in self._billed.values()), ZERO)
 
@@ -131,19 +136,46 @@ class ByDay:
             if ruling.verdict == "unseen" and bucket.calls:
                 ruling = ruling._replace(reason=f"More than the recorded calls cost, but the export {what}.")
             return ruling._replace(charged_usd=None)
-        doubt = "the model's price changed about then" if self._price_changes(day, bucket) else None
+        name = bucket.sample and bucket.sample.model
+        doubt = PRICE_CHANGED if name and price_changes(self._buckets.prices, day, name) else None
         ruling = judge(billed, bucket, doubt)
         if ruling.verdict == "overcharged" and day.biller.ambiguous_dollar and not self._usd:
             ruling = judge(billed, bucket, _WHICH_DOLLAR)
         total, is_proven = billed.figures.total, 0 < bucket.proven == bucket.calls
         if is_proven and total and total.allows(bucket.proven_usd) and traffic_of(billed.figures, bucket) == "more":
-            self._disproven.add(key)
+            self._withdraw(key)
+        if total and total.usd and ruling.verdict in ("unseen", "unproven"):
+            return self._rule_by_rate(key, billed, bucket, ruling)
         if ruling.charged_usd is not None:
-            self._evidence.note_proven(bucket.calls, bucket.cache_discount_usd)
+            self._evidence.note_proven(key, bucket.calls, bucket.cache_discount_usd)
             allocation = _allocate(ruling, ruling.charged_usd - bucket.expected_usd, billed, bucket)
             if not allocation.is_recorded or ruling.verdict == "overcharged":
                 self._allocations[key] = allocation
         return ruling
+
+    def _rule_by_rate(self, key: Key, billed: Billed, bucket: Bucket, earlier: Ruling) -> Ruling:
+        was_proven = bucket.proven_excess_usd > 0 and key not in self._disproven
+        if was_proven and traffic_of(billed.figures, bucket) == "less":
+            return _unchecked(earlier, "a fuller export has already been checked")
+        try:
+            rated = RatedDay(key, billed, bucket, self._rates)
+        except Unpriced as why:
+            return _unchecked(earlier, str(why))
+        ruling = rated.rule(earlier)
+        is_overcharged = ruling.verdict == "overcharged"
+        if is_overcharged and key[0].biller.ambiguous_dollar and not (self._usd or rated.has_a_standard_rate):
+            return _unchecked(earlier, _WHICH_DOLLAR)
+        if was_proven:
+            # What an earlier export proved of these calls is now claimed for the whole day, or is no longer billed.
+            if is_overcharged or rated.total.high < rated.standard_usd + bucket.proven_excess_usd * (1 - TOLERANCE):
+                self._withdraw(key)
+            else:
+                return ruling._replace(reason=f"{ruling.reason} What an earlier export proved of your calls stands.")
+        return ruling
+
+    def _withdraw(self, key: Key) -> None:
+        self._disproven.add(key)
+        self._evidence.restated.add(key)
 
     def _is_at_dollar_rates(self, key: Key) -> bool:
         figures, bucket = self._billed[key].figures, self._buckets.by_key[key]
@@ -156,17 +188,11 @@ class ByDay:
             if row.billed_usd and row.expected_usd and not figures.credit_usd
         )
 
-    def _price_changes(self, day: Day, bucket: Bucket) -> bool:
-        """Providers date a new price, but seldom say at what hour or in which zone it starts."""
-        if bucket.sample is None or not bucket.sample.model:
-            return False
-        # A day west of Greenwich ends in the next UTC day.
-        dates = (day.date, day.date + timedelta(1 if day.midnight(0).utcoffset() else -1))
-        try:
-            one, other = (self._buckets.prices.listing(day.provider, bucket.sample.model, on).rates for on in dates)
-        except Unpriced:
-            return False
-        return one != other
+
+def _unchecked(ruling: Ruling, why: str) -> Ruling:
+    if why in ruling.reason:
+        return ruling
+    return ruling._replace(reason=f"{ruling.reason} Its rates were not checked: {excerpt(why, 300)}.")
 
 
 def _is_empty(figures: Figures) -> bool:

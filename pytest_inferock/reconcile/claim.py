@@ -1,81 +1,155 @@
-"""A short claim in Markdown, for one provider's billing support."""
+"""What is asked of each provider. Every item goes to a CSV as it comes, and only the largest few stay in memory."""
 
-from collections.abc import Callable, Iterator
-from datetime import UTC
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from decimal import Decimal
+from io import TextIOWrapper
+from pathlib import Path
+from typing import NamedTuple, TextIO
+from urllib.parse import quote
 
-from pytest_inferock.core.money import ZERO, exact_usd
+from pytest_inferock.core.files import replacing
+from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.names import Provider
-from pytest_inferock.core.text import count
-from pytest_inferock.providers.registry import TITLES
-from pytest_inferock.reconcile.evidence import Evidence, Overcharged
-from pytest_inferock.reconcile.judge import PERCENT
-from pytest_inferock.reconcile.model import CLASS_TITLES, ClassFigures, Line, Reconciliation
-from pytest_inferock.report.markdown import bullets, escape, table
+from pytest_inferock.core.spreadsheet import Cell, write_csv
+from pytest_inferock.reconcile.model import Line
+from pytest_inferock.records.call import Call
 
-LISTING_FILE = "overcharged.jsonl"
-_DAYS_IN_DETAIL = 5
-UNKNOWN = "–"
-CLASS_HEADER = ("Token class", "Tokens billed", "Tokens recorded", "Billed", "Expected")
-
-
-def render(provider: Provider, result: Reconciliation, evidence: Evidence) -> str:
-    return "\n\n".join(_blocks(provider, result, evidence)) + "\n"
+CALLS_SHOWN = 10
+OVERCHARGE = "Invoice overcharges"
+_COLUMNS = (
+    *("supported_by", "finding", "claimed_usd", "billed_usd", "time_utc", "invoice_day", "model", "request_id"),
+    *("response_id", "call_id", "via_host", "evidence", "arithmetic", "rule"),
+)
 
 
-def _blocks(provider: Provider, result: Reconciliation, evidence: Evidence) -> Iterator[str]:
-    lines = [line for line in result.lines if line.provider == provider and line.verdict == "overcharged"]
-    total = exact_usd(sum((line.overcharge_usd for line in lines), ZERO))
-    calls, examples = evidence.overcharged[provider], evidence.examples[provider]
-    yield f"# Billing claim to {TITLES[provider]}: {total}"
-    yield (
-        f"Your export charges **{total}** more for {count(calls, 'API call')} than their usage and the rates below "
-        "come to. Please review the charges and credit the difference."
-    )
-    header = (f"Day ({lines[0].zone})", "Model", "Calls", "Billed", "Expected", "Overcharge")
-    yield table(header, map(_line_cells, lines))
-    yield "## Evidence"
-    for line in lines[:_DAYS_IN_DETAIL]:
-        yield escape(f"{line.model} on {line.day}: {line.reason}")
-        if any(row.differs for row in line.classes):
-            yield table(CLASS_HEADER, map(class_cells, line.classes))
-    if len(lines) > _DAYS_IN_DETAIL:
-        yield f"reconciliation.json has the same detail for the other {len(lines) - _DAYS_IN_DETAIL:,}."
-    yield "## Calls"
-    if any(example.is_share for example in examples):
-        yield "The export gives daily totals, so each call's billed amount is its share of its day's."
-    yield table(("Request id", "Response id", "Time (UTC)", "Billed", "Expected"), map(_call_cells, examples))
-    if calls > len(examples):
-        yield f"{LISTING_FILE} lists all {calls:,}."
-    yield "## Rule and sources"
-    threshold = (
-        f"An amount is claimed only if it is over {PERCENT} above the expected one, after allowing for the export's "
-        "rounding, or is for a call that should be free."
-    )
-    files = (f"{f.format}: {f.name}, SHA-256 {f.sha256}" for f in result.files if f.provider == provider)
-    yield bullets([*evidence.rules[provider], threshold, *files])
+class Item(NamedTuple):
+    """One finding on one call."""
+
+    call: Call
+    finding: str
+    usd: Decimal
+    billed_usd: Decimal
+    evidence: str
+    arithmetic: str
+    # The provider's own rule that supports it. None where only the Standard does.
+    rule: str | None
 
 
-def _line_cells(line: Line) -> tuple[str, ...]:
-    amounts = map(dollars, (line.billed_usd, line.expected_usd, line.overcharge_usd))
-    return str(line.day), line.model, f"{line.recorded_calls:,}", *amounts
+@dataclass
+class Findings:
+    """Items of one kind."""
+
+    items: int = 0
+    usd: Decimal = ZERO
+    largest: list[Item] = field(default_factory=list)
+    rules: dict[str, None] = field(default_factory=dict)
+
+    def add(self, item: Item) -> None:
+        self.items += 1
+        self.usd += item.usd
+        if len(self.largest) < CALLS_SHOWN or item.usd > self.largest[-1].usd:
+            self.largest = sorted([*self.largest, item], key=lambda each: -each.usd)[:CALLS_SHOWN]
+        if item.rule and len(self.rules) < CALLS_SHOWN:
+            self.rules[item.rule] = None
 
 
-def _call_cells(call: Overcharged) -> tuple[str, ...]:
-    return (
-        call.request_id or UNKNOWN,
-        call.response_id or UNKNOWN,
-        f"{call.started_at.astimezone(UTC):%Y-%m-%d %H:%M:%S}" if call.started_at else UNKNOWN,
-        exact_usd(call.billed_usd),
-        exact_usd(call.expected_usd),
-    )
+@dataclass
+class Claim:
+    provider: Provider
+    # What it covers, to follow "for".
+    scope: str
+    # By whether the provider's own rule supports them, and by finding.
+    findings: dict[tuple[bool, str], Findings] = field(default_factory=dict)
+    # Overcharged days of an export, and the calls that make them up, whose amounts are already in those days'.
+    lines: list[Line] = field(default_factory=list)
+    calls_of_lines: Findings = field(default_factory=Findings)
+    # The exports that those days are from.
+    sources: dict[str, None] = field(default_factory=dict)
+    via_other_hosts: bool = False
+    # The name of the CSV beside the letter.
+    listing: str | None = None
+
+    @property
+    def lines_usd(self) -> Decimal:
+        return sum((line.overcharge_usd for line in self.lines), ZERO)
+
+    @property
+    def by_rule_usd(self) -> Decimal:
+        return sum((found.usd for (by_rule, _), found in self.findings.items() if by_rule), self.lines_usd)
+
+    @property
+    def by_standard_usd(self) -> Decimal:
+        return sum((found.usd for (by_rule, _), found in self.findings.items() if not by_rule), ZERO)
+
+    @property
+    def usd(self) -> Decimal:
+        return self.by_rule_usd + self.by_standard_usd
 
 
-def dollars(amount: Decimal | None, spell: Callable[[Decimal], str] = exact_usd) -> str:
-    return UNKNOWN if amount is None else spell(amount)
+def letter_path(folder: Path, provider: Provider) -> Path:
+    # A provider that nobody named is called after its host and port.
+    return folder / f"claim-{quote(provider, safe='')}.md"
 
 
-def class_cells(row: ClassFigures, spell: Callable[[Decimal], str] = exact_usd) -> tuple[str, ...]:
-    title = CLASS_TITLES[row.token_class] + (" (differs)" if row.differs else "")
-    tokens = (UNKNOWN if number is None else f"{number:,}" for number in (row.billed_tokens, row.recorded_tokens))
-    return title, *tokens, dollars(row.billed_usd, spell), dollars(row.expected_usd, spell)
+class Claims:
+    def __init__(self, folder: Path, scope: str, files: ExitStack) -> None:
+        self.by_provider: dict[Provider, Claim] = {}
+        self._folder, self._scope, self._files = folder, scope, files
+        self._listings: dict[Provider, TextIO] = {}
+
+    def add(self, item: Item, *, is_of_a_line: bool = False) -> None:
+        call = item.call
+        claim = self._claim(call.provider)
+        claim.via_other_hosts |= bool(call.host)
+        if is_of_a_line:
+            claim.calls_of_lines.add(item)
+        else:
+            claim.findings.setdefault((bool(item.rule), item.finding), Findings()).add(item)
+        self._write(
+            call.provider,
+            ("provider's rule" if item.rule else "Standard only", item.finding),
+            (item.usd, item.billed_usd),
+            (utc_time(call.started_at), None, call.model, call.request_id, call.response_id, call.id, call.host),
+            (item.evidence, item.arithmetic, item.rule),
+        )
+
+    def add_line(self, line: Line, sources: list[str]) -> None:
+        claim = self._claim(line.provider)
+        claim.lines.append(line)
+        claim.sources |= dict.fromkeys(sources)
+        # Any other line has rows already: those of its calls.
+        if line.rates:
+            self._write(
+                line.provider,
+                ("provider's rule", OVERCHARGE),
+                (line.overcharge_usd, line.billed_usd or ZERO),
+                (None, f"{line.day} {line.zone}", line.model, None, None, None, None),
+                (line.reason, " ".join(line.rates.arithmetic), f"rates from {line.rates.source}"),
+            )
+
+    def _claim(self, provider: Provider) -> Claim:
+        if provider not in self.by_provider:
+            path = letter_path(self._folder, provider).with_suffix(".csv")
+            self.by_provider[provider] = Claim(provider, self._scope, listing=path.name)
+            # Without the byte-order mark, Excel misreads the signs in the arithmetic.
+            text = TextIOWrapper(self._files.enter_context(replacing(path)), "utf-8-sig", newline="")
+            self._listings[provider] = self._files.enter_context(text)
+            self._write(provider, _COLUMNS)
+        return self.by_provider[provider]
+
+    def _write(self, provider: Provider, *parts: tuple[Cell, ...]) -> None:
+        write_csv(self._listings[provider], [[cell for part in parts for cell in part]])
+
+
+@contextmanager
+def collecting(folder: Path, scope: str) -> Iterator[Claims]:
+    """The CSVs take their places when this ends without an error."""
+    with ExitStack() as files:
+        yield Claims(folder, scope, files)
+
+
+def utc_time(moment: datetime | None) -> str | None:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}" if moment else None

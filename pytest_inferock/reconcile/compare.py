@@ -16,27 +16,18 @@ from pytest_inferock.core.home import Home
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import count
-from pytest_inferock.pricing.book import PriceBook
-from pytest_inferock.reconcile import claim
 from pytest_inferock.reconcile.billed import Bills
-from pytest_inferock.reconcile.billers import BILLERS
 from pytest_inferock.reconcile.buckets import key_of
 from pytest_inferock.reconcile.by_call import ByCall
 from pytest_inferock.reconcile.by_day import ByDay
-from pytest_inferock.reconcile.evidence import Evidence
-from pytest_inferock.reconcile.model import (
-    DOCUMENT_KIND,
-    VERDICT_TITLES,
-    Line,
-    Reconciliation,
-    Totals,
-    stored_reconciliations,
-)
+from pytest_inferock.reconcile.claim import collecting
+from pytest_inferock.reconcile.evidence import LISTING_FILE, Evidence
+from pytest_inferock.reconcile.letter import write_letters
+from pytest_inferock.reconcile.model import VERDICT_TITLES, Line, Reconciliation, Totals
 from pytest_inferock.reconcile.recorded import real_calls, was_rejected
+from pytest_inferock.reconcile.results import RESULT_FILE, SCOPE, default_folder, keep, replace_earlier, sources_of
 from pytest_inferock.reconcile.statement import Statement
 from pytest_inferock.store.store import Store
-
-RESULT_FILE = "reconciliation.json"
 
 
 @dataclass(frozen=True)
@@ -44,6 +35,8 @@ class Report:
     result: Reconciliation
     folder: Path
     claims: list[Path]
+    # What it took the place of, in sentences.
+    replaced: list[str]
 
 
 def reconcile(
@@ -61,11 +54,16 @@ def reconcile(
     """
     statement = Statement(paths)
     name = digest(sorted({file.sha256 for file in statement.files})).partition(":")[2][:12]
-    folder = folder or home.path / "reconciliations" / name
+    folder = folder or default_folder(home, name)
     try:
-        with Store(home) as store, replacing(folder / claim.LISTING_FILE) as listing, TemporaryFile() as amended:
-            evidence, bills = Evidence(listing, amended), Bills(statement, store, same_filters=same_filters)
-            lines = _compare(statement, store, evidence, ByDay(bills, PriceBook(settings), evidence, usd=usd))
+        with (
+            Store(home) as store,
+            replacing(folder / LISTING_FILE) as listing,
+            collecting(folder, SCOPE) as claims,
+            TemporaryFile() as amended,
+        ):
+            evidence, bills = Evidence(listing, amended, claims), Bills(statement, store, same_filters=same_filters)
+            lines = _compare(statement, store, evidence, ByDay(bills, settings, evidence, usd=usd))
             evidence.save(store)
             bills.remember(store)
             notes, totals = statement.notes, _add_up(lines, evidence.totals)
@@ -74,8 +72,16 @@ def reconcile(
             result = Reconciliation(
                 id=name, reconciled_at=datetime.now(UTC), files=statement.files, totals=totals, lines=lines, notes=notes
             )
-            result = _keep(result, store)
-        return _write_report(result, evidence, folder)
+            for line in lines:
+                if line.is_claimed:
+                    claims.add_line(line, sources_of(result, line.provider))
+            found = list(claims.by_provider.values())
+            replaced = list(replace_earlier(result, evidence.restated, store, home))
+            result = keep(result, found, folder, store)
+        write_file(folder / RESULT_FILE, to_pretty_json(result))
+        if not any(claim.calls_of_lines.items for claim in found):
+            (folder / LISTING_FILE).unlink()
+        return Report(result, folder, write_letters(folder, found), replaced)
     except OSError as error:
         raise StoreError(f"Cannot write a working file: {error}. Free some space, or set TMPDIR.") from None
 
@@ -115,28 +121,3 @@ def _add_up(lines: list[Line], totals: Totals) -> Totals:
         totals.undercharged_usd += max(-line.overcharge_usd, ZERO)
         totals.unseen_usd += line.unseen_usd
     return replace(totals, lines=dict(Counter(line.verdict for line in lines)))
-
-
-def _write_report(result: Reconciliation, evidence: Evidence, folder: Path) -> Report:
-    write_file(folder / RESULT_FILE, to_pretty_json(result))
-    claims = []
-    for provider in BILLERS:
-        path = folder / f"claim-{provider}.md"
-        if provider in evidence.overcharged:
-            write_file(path, claim.render(provider, result, evidence).encode())
-            claims.append(path)
-        else:
-            # A claim from an earlier report in this folder may since have been corrected.
-            path.unlink(missing_ok=True)
-    if not claims:
-        (folder / claim.LISTING_FILE).unlink()
-    return Report(result, folder, claims)
-
-
-def _keep(result: Reconciliation, store: Store) -> Reconciliation:
-    """The same files with the same outcome leave the stored result as it is."""
-    for earlier in stored_reconciliations(store):
-        if replace(result, reconciled_at=earlier.reconciled_at) == earlier:
-            return earlier
-    store.put_document(DOCUMENT_KIND, result.id, result)
-    return result

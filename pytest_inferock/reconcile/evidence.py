@@ -1,6 +1,5 @@
 """Proven charges: written onto the stored calls, and listed for a claim."""
 
-from collections import defaultdict
 from datetime import datetime
 from decimal import Decimal
 from typing import IO, BinaryIO
@@ -9,15 +8,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_inferock.core.encoding import to_json
-from pytest_inferock.core.money import digits
+from pytest_inferock.core.money import exact_usd
 from pytest_inferock.core.names import Provider
 from pytest_inferock.grading.charge import with_charge
+from pytest_inferock.reconcile.billers import Key
+from pytest_inferock.reconcile.claim import OVERCHARGE, Claims, Item
 from pytest_inferock.reconcile.model import Totals
 from pytest_inferock.reconcile.recorded import Recorded, exposure_of, quoted_usd
+from pytest_inferock.records.booking import cost_trace
 from pytest_inferock.records.call import Call, Charge, decode_call
 from pytest_inferock.store.store import Store
 
-CALLS_IN_A_CLAIM = 20
+LISTING_FILE = "overcharged.jsonl"
 
 
 class Overcharged(Struct, kw_only=True):
@@ -36,17 +38,17 @@ class Overcharged(Struct, kw_only=True):
 
 
 class Evidence:
-    def __init__(self, listing: BinaryIO, amended: IO[bytes]) -> None:
+    def __init__(self, listing: BinaryIO, amended: IO[bytes], claims: Claims) -> None:
         """Amended calls wait in a file: written during a long read, they would swell the store's log."""
         self.totals = Totals()
-        # By provider: the number of overcharged calls, the first few, and the rates or rules that they broke.
-        self.overcharged: defaultdict[Provider, int] = defaultdict(int)
-        self.examples: defaultdict[Provider, list[Overcharged]] = defaultdict(list)
-        self.rules: defaultdict[Provider, dict[str, None]] = defaultdict(dict)
+        # The days and models whose calls had their charges proven or withdrawn.
+        self.restated: set[Key] = set()
+        self._claims = claims
         self._listing = listing
         self._amended = amended
 
-    def note_proven(self, calls: int, exposure_usd: Decimal) -> None:
+    def note_proven(self, key: Key, calls: int, exposure_usd: Decimal) -> None:
+        self.restated.add(key)
         self.totals.proven_calls += calls
         self.totals.settled_exposure_usd += exposure_usd
 
@@ -59,7 +61,7 @@ class Evidence:
 
     def withdraw(self, recorded: Recorded) -> None:
         for call in (recorded.call, *recorded.copies):
-            if call.price and quoted_usd(call) is None:
+            if call.price and call.charge and quoted_usd(call) is None:
                 at_its_price = with_charge(call, Charge(call.price.expected_usd))
                 checks = tuple(check for check in call.checks if check != "charge")
                 restored = replace(at_its_price, charge=None, checks=checks, exposure_usd=exposure_of(call))
@@ -78,11 +80,11 @@ class Evidence:
             is_share=is_share,
         )
         self._listing.write(to_json(entry) + b"\n")
-        self.overcharged[call.provider] += 1
-        if len(self.examples[call.provider]) < CALLS_IN_A_CLAIM:
-            self.examples[call.provider].append(entry)
-        if len(self.rules[call.provider]) < CALLS_IN_A_CLAIM:
-            self.rules[call.provider][_rule(call, expected)] = None
+        rule, formula = _basis(call, expected)
+        evidence = "Its share of the day's total in the export." if is_share else "Its own charge in the export."
+        excess = billed - expected
+        arithmetic = f"{exact_usd(billed)} billed − {exact_usd(expected)} expected = {exact_usd(excess)}; {formula}"
+        self._claims.add(Item(call, OVERCHARGE, excess, billed, evidence, arithmetic, rule), is_of_a_line=True)
 
     def save(self, store: Store) -> None:
         """If this is interrupted, importing the same files again completes it."""
@@ -90,11 +92,10 @@ class Evidence:
         store.put_all(map(decode_call, self._amended))
 
 
-def _rule(call: Call, expected: Decimal) -> str:
+def _basis(call: Call, expected: Decimal) -> tuple[str, str]:
+    """The rule that the charge broke, and how the expected amount comes about."""
     price = call.price
     if price is None or price.doubt or expected != price.expected_usd:
-        return "A call costs what its own reply stated in usage.cost."
-    if price.free_rule:
-        return f"{price.free_rule}."
-    rates = ", ".join(f"{item.kind.replace('_', ' ')} ${digits(item.rate)}" for item in price.items)
-    return f"{call.model}, {price.tier or 'standard'} tier, per million: {rates} (source: {price.source})."
+        return "a call costs what its own reply stated in usage.cost", "expected: the cost that the reply stated"
+    rule = price.free_rule or "a call costs its usage at the rates that applied"
+    return rule, f"expected: {cost_trace(replace(call, charge=None))}"

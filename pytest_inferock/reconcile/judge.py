@@ -11,7 +11,7 @@ from pytest_inferock.reconcile.billed import Billed, sides
 from pytest_inferock.reconcile.billers import OTHER_CHARGES, Key
 from pytest_inferock.reconcile.buckets import Bucket
 from pytest_inferock.reconcile.figures import Amount, Figures
-from pytest_inferock.reconcile.model import CLASS_TITLES, ClassFigures, Line, TokenClass, Verdict
+from pytest_inferock.reconcile.model import CLASS_TITLES, ClassFigures, Line, RateCheck, TokenClass, Verdict
 from pytest_inferock.reconcile.recorded import RecordedTotals, tokens_like
 
 # Whose traffic the export's tokens are: exactly the recorded calls', more than theirs, less, or not stated.
@@ -20,7 +20,7 @@ Traffic = Literal["ours", "more", "less", "unknown"]
 PERCENT = f"{TOLERANCE:.0%}"
 UNSEEN = "No recorded call matches. Other traffic may share the key, so this is not a loss."
 UNBILLED = "The export has no row for these calls: another account, a free tier, or an export that is not yet complete."
-_MIDNIGHT = "calls near midnight may be billed on either day"
+NEAR_MIDNIGHT = "calls near midnight may be billed on either day"
 # Less than the input or the output of a call costs.
 _EXACT = Decimal("0.000001")
 _IN_EVERY_CALL: tuple[TokenClass, ...] = ("input", "output")
@@ -35,6 +35,7 @@ class Ruling(NamedTuple):
     charged_usd: Decimal | None = None
     # The excess is the price of calls that should have been free.
     is_waiver_ignored: bool = False
+    rates: RateCheck | None = None
 
 
 def judge(billed: Billed, bucket: Bucket, doubt: str | None) -> Ruling:
@@ -42,7 +43,7 @@ def judge(billed: Billed, bucket: Bucket, doubt: str | None) -> Ruling:
     figures, total = billed.figures, billed.figures.total
     if not bucket.calls:
         if bucket.may_arrive:
-            return unproven(_MIDNIGHT)
+            return unproven(NEAR_MIDNIGHT)
         if figures.credit_usd and not figures.usd:
             return unproven("it is a credit")
         return Ruling("unseen", UNSEEN, unseen_usd=figures.usd)
@@ -79,6 +80,7 @@ def make_line(key: Key, ruling: Ruling, figures: Figures, summed: RecordedTotals
         overcharge_usd=ruling.overcharge_usd,
         unseen_usd=ruling.unseen_usd,
         classes=[] if model == OTHER_CHARGES else compare_classes(figures, summed),
+        rates=ruling.rates,
     )
 
 
@@ -135,18 +137,18 @@ def _doubt(billed: Billed, bucket: Bucket) -> str | None:
     if billed.figures.credit_usd:
         return f"credits or discounts of {exact_usd(billed.figures.credit_usd)} apply"
     if billed.is_paired and (bucket.may_leave or bucket.may_arrive):
-        return f"{_MIDNIGHT}, and the two exports need not agree on which"
+        return f"{NEAR_MIDNIGHT}, and the two exports need not agree on which"
     return billed.figures.doubt or bucket.doubt
 
 
 def _other_traffic(figures: Figures, bucket: Bucket, traffic: Traffic) -> Ruling:
     if traffic == "less":
         fewer = "the export has fewer tokens than were recorded, so it lacks some of these calls"
-        return unproven(_MIDNIGHT if bucket.may_leave else fewer)
+        return unproven(NEAR_MIDNIGHT if bucket.may_leave else fewer)
     if bucket.unknown_usage:
         return unproven(f"the usage of {count(bucket.unknown_usage, 'call')} is unknown")
     if bucket.may_arrive:
-        return unproven(_MIDNIGHT)
+        return unproven(NEAR_MIDNIGHT)
     unseen = max(figures.usd - bucket.expected_usd, ZERO) if bucket.is_priced else ZERO
     reason = "The export holds more than was recorded. Other traffic may share the key, so this proves no overcharge."
     return Ruling("unseen", reason, unseen_usd=unseen)
@@ -202,7 +204,7 @@ def _disagreeing(billed: Billed, bucket: Bucket, total: Amount) -> Ruling:
     if excess > 0 and bucket.waived_usd and total.allows(expected + bucket.waived_usd):
         reason = f"{same}, and {count(bucket.waived.calls, 'call')} that should be free cost the list price."
         return Ruling("overcharged", reason, excess, charged_usd=total.usd, is_waiver_ignored=True)
-    if billed.gap and not _no_traffic_explains(billed.figures.amounts or {}, bucket):
+    if billed.gap and not no_traffic_explains(billed.figures.amounts or {}, bucket):
         return unproven(billed.gap)
     if not expected:
         return unproven("the recorded calls should be free, and the amount is not their list price")
@@ -220,7 +222,7 @@ def _disagreeing(billed: Billed, bucket: Bucket, total: Amount) -> Ruling:
     return Ruling("differs", f"{reason}.", charged_usd=total.usd)
 
 
-def _no_traffic_explains(amounts: dict[TokenClass, Amount], recorded: RecordedTotals) -> bool:
+def no_traffic_explains(amounts: dict[TokenClass, Amount], recorded: RecordedTotals) -> bool:
     """Whether other traffic is ruled out: it would change both the input and the output amount, by unlike factors."""
     if not all(name in amounts and recorded.expected.get(name) for name in _IN_EVERY_CALL):
         return False

@@ -25,6 +25,7 @@ VERDICT_TITLES: dict[Verdict, str] = {
     "unbilled": "Recorded, not in the export",
     "matched": "Matched",
 }
+_SETTLED: tuple[Verdict, ...] = ("overcharged", "undercharged", "differs", "matched")
 
 # The classes do not overlap: `input` is uncached input. `other` holds fees, and amounts that an export does not split.
 TokenClass = Literal["input", "cache_read", "cache_write", "output", "other"]
@@ -49,6 +50,18 @@ class ClassFigures(Struct, kw_only=True):
     differs: bool
 
 
+class RateCheck(Struct, kw_only=True):
+    """The export's own tokens at the dated price, against its own dollars."""
+
+    # At the standard rates, and the most that any tier, region or context length explains.
+    standard_usd: Decimal
+    most_usd: Decimal
+    # Where the rates are from.
+    source: str
+    # How any excess comes about, a sentence for each part of it.
+    arithmetic: list[str] = []
+
+
 class Line(Struct, kw_only=True):
     """One model's day or, where the export names calls, those of its calls that share a verdict and a reason."""
 
@@ -70,6 +83,26 @@ class Line(Struct, kw_only=True):
     # Billed beyond the recorded calls. Not a loss: other traffic may share the key.
     unseen_usd: Decimal = ZERO
     classes: list[ClassFigures] = []
+    # Set where the recorded calls could not settle the amount, and its rates were checked instead.
+    rates: RateCheck | None = None
+    # The later reconciliation that took this line's place. Its amount is then no longer claimed.
+    replaced_by: str | None = None
+
+    @property
+    def is_checked(self) -> bool:
+        return self.billed_usd is not None and (self.rates is not None or self.verdict in _SETTLED)
+
+    @property
+    def is_claimed(self) -> bool:
+        return self.verdict == "overcharged" and not self.replaced_by
+
+    @property
+    def billed_tokens(self) -> int:
+        return sum(row.billed_tokens or 0 for row in self.classes)
+
+    @property
+    def recorded_tokens(self) -> int:
+        return sum(row.recorded_tokens or 0 for row in self.classes)
 
 
 class Totals(Struct, kw_only=True):
@@ -106,6 +139,24 @@ class Reconciliation(Struct, kw_only=True):
     # By verdict, then day and model.
     lines: list[Line]
     notes: list[str]
+
+    @property
+    def replaced_by(self) -> list[str]:
+        """The later reconciliations that took the place of any of its lines."""
+        return sorted({line.replaced_by for line in self.lines if line.replaced_by})
+
+    @property
+    def checked_usd(self) -> Decimal | None:
+        """The part of the billed amount that was checked. None if no amount was."""
+        checked = [line.billed_usd or ZERO for line in self.lines if line.is_checked]
+        return sum(checked, ZERO) if checked else None
+
+    @property
+    def recorded_share(self) -> Decimal | None:
+        """The part of the exports' tokens that the recorded calls make up. None if they count no tokens."""
+        billed = sum(line.billed_tokens for line in self.lines)
+        recorded = sum(min(line.recorded_tokens, line.billed_tokens) for line in self.lines)
+        return Decimal(recorded) / billed if billed else None
 
 
 def stored_reconciliations(store: Store) -> list[Reconciliation]:

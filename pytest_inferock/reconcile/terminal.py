@@ -1,6 +1,7 @@
 """A reconciliation as a screen or two of text."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import groupby
 
 from rich.console import RenderableType
@@ -11,9 +12,11 @@ from rich.text import Text
 from pytest_inferock.core.money import exact_usd, usd
 from pytest_inferock.core.text import count, printable
 from pytest_inferock.providers.registry import TITLES
-from pytest_inferock.reconcile.claim import CLASS_HEADER, class_cells, dollars
-from pytest_inferock.reconcile.compare import RESULT_FILE, Report
+from pytest_inferock.reconcile.compare import Report
+from pytest_inferock.reconcile.letter import CLASS_HEADER, class_cells, dollars
 from pytest_inferock.reconcile.model import VERDICT_TITLES, Line, Totals, Verdict
+from pytest_inferock.reconcile.results import RESULT_FILE
+from pytest_inferock.reconcile.summary import coverage, headline, share
 from pytest_inferock.report.terminal import heading, line, to_text
 
 _LINES_SHOWN = 12
@@ -29,8 +32,8 @@ def _blocks(report: Report) -> Iterator[RenderableType]:
     yield line("Reconciliation", "bold", indent=0)
     for file in result.files:
         yield line(f"{file.name}: {file.format}, {count(file.rows, 'row')}", "dim")
-    states_amounts = not result.lines or any(entry.billed_usd is not None for entry in result.lines)
-    yield f"\n{_headline(result.totals) if states_amounts else 'No dollar amount was compared.'}"
+    yield f"\n{headline(result)}"
+    yield from (line(sentence, indent=0) for sentence in coverage(result))
     for verdict, group in groupby(result.lines, key=lambda entry: entry.verdict):
         entries = list(group)
         yield heading(f"{VERDICT_TITLES[verdict]} ({len(entries):,})", _STYLES.get(verdict, "bold yellow"))
@@ -40,17 +43,9 @@ def _blocks(report: Report) -> Iterator[RenderableType]:
     yield ""
     for provider, zone in sorted({(entry.provider, entry.zone) for entry in result.lines if entry.zone != "UTC"}):
         yield line(f"{TITLES[provider]}'s days are its invoice's, in {zone}. Any others are UTC.", indent=0)
-    yield from (line(note, indent=0) for note in (*_notes(result.totals), *result.notes))
+    yield from (line(note, indent=0) for note in (*_notes(result.totals), *result.notes, *report.replaced))
     yield from (printable(f"Claim: {path}") for path in report.claims)
     yield printable(f"Report: {report.folder}")
-
-
-def _headline(totals: Totals) -> str:
-    return (
-        f"billed {usd(totals.billed_usd)} · expected {usd(totals.expected_usd)} · "
-        f"overcharged {exact_usd(totals.overcharged_usd)} · undercharged {exact_usd(totals.undercharged_usd)} · "
-        f"not seen here {usd(totals.unseen_usd)}"
-    )
 
 
 def _entries(entries: list[Line]) -> Iterator[RenderableType]:
@@ -58,17 +53,23 @@ def _entries(entries: list[Line]) -> Iterator[RenderableType]:
         yield line(reason, "dim")
         for entry in (entry for entry in entries if entry.reason == reason):
             yield line(_summary(entry), indent=4)
-            if entry.recorded_calls and entry.verdict != "matched" and any(row.differs for row in entry.classes):
+            if entry.rates:
+                yield from (line(step, "dim", indent=6) for step in entry.rates.arithmetic)
+            elif entry.recorded_calls and entry.verdict != "matched" and any(row.differs for row in entry.classes):
                 yield _classes(entry)
 
 
 def _summary(entry: Line) -> str:
     parts = [count(entry.recorded_calls, "call")] if entry.recorded_calls else []
+    if 0 < entry.recorded_tokens < entry.billed_tokens:
+        parts[0] += f" ({share(Decimal(entry.recorded_tokens) / entry.billed_tokens)} of the tokens)"
     if entry.billed_usd is not None:
         parts.append(f"billed {usd(entry.billed_usd)}")
-    elif tokens := sum(row.billed_tokens or 0 for row in entry.classes):
-        parts.append(f"billed {count(tokens, 'token')}")
-    if entry.recorded_calls:
+    elif entry.billed_tokens:
+        parts.append(f"billed {count(entry.billed_tokens, 'token')}")
+    if entry.rates:
+        parts.append(f"standard price {usd(entry.rates.standard_usd)}")
+    elif entry.recorded_calls:
         parts.append(f"expected {dollars(entry.expected_usd, usd)}")
     if entry.overcharge_usd:
         parts.append(f"{exact_usd(abs(entry.overcharge_usd))} too {'much' if entry.overcharge_usd > 0 else 'little'}")
@@ -85,11 +86,6 @@ def _classes(entry: Line) -> RenderableType:
 
 
 def _notes(totals: Totals) -> Iterator[str]:
-    if not totals.recorded_calls:
-        yield (
-            "Nothing was compared: this home has no real call to that provider on those days. "
-            "Run this where the calls were recorded, or set INFEROCK_HOME."
-        )
     if totals.proven_calls:
         removed = f", which removes {usd(totals.settled_exposure_usd)} of exposure" * bool(totals.settled_exposure_usd)
         yield f"Later receipts use the proven charge of {count(totals.proven_calls, 'call')}{removed}."

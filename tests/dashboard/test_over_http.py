@@ -200,7 +200,7 @@ def test_invoices_state_only_the_amounts_that_were_compared(tmp_path):
 
     with dashboard_of(tmp_path) as (dashboard, _):
         assert "Nothing has been reconciled yet" in text_of(dashboard.get("/invoices"))
-        unrecorded = page_after(openai_costs_csv([openai]))
+        unrecorded = page_after(openai_costs_csv([priced_call("openai", served_model="gpt-unlisted")]))
         with Store(Home()) as store:
             store_run(store, [openai, anthropic], id="past", mode="proxy")
         tokens_only = page_after(anthropic_usage_csv([anthropic]))

@@ -16,6 +16,7 @@ import pytest
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.reconcile.model import stored_reconciliations
+from pytest_inferock.reconcile.results import stored_letter
 from pytest_inferock.records.run import Planned, Run
 from pytest_inferock.report.upgrades import upgraded
 from pytest_inferock.store.store import Store
@@ -56,6 +57,8 @@ def test_the_store_gives_the_same_calls_and_figures(tmp_path):
     ]
     with Store(home) as store:
         assert [str(result.totals.overcharged_usd) for result in stored_reconciliations(store)] == ["0.06"]
+        (result,) = stored_reconciliations(store)
+        assert "to credit **$0.06**" in stored_letter(store, result, result.lines[0].provider)
 
 
 def test_problems_and_notes_keep_their_words():

@@ -33,8 +33,8 @@ class Workspace:
     def reconcile(self, *texts, **options):
         return self.compare(self.save(*texts), **options)
 
-    def compare(self, paths, **options):
-        return reconcile(paths, Home(), Settings(), self.folder / "report", **options).result
+    def compare(self, paths, settings=None, report="report", **options):
+        return reconcile(paths, Home(), settings or Settings(), self.folder / report, **options).result
 
     def calls(self):
         with Store(Home()) as store:

@@ -163,8 +163,9 @@ def test_the_command_exits_1_and_writes_a_claim_in_which_provider_text_stays_tex
     assert "cache read (differs)" in done.stdout
     claim = (workspace.folder / "out" / "claim-openai.md").read_text()
     assert claim.startswith("# Billing claim to OpenAI: $0.1111113\n")
-    assert f"| {calls[0].response_id} | 2026-12-15 20:00:00 | $0.173457 | $0.0623457 |" in claim
-    assert "cache read $0.1, output $5 (source: made up)" in claim
+    assert f"| {calls[0].response_id} | 2026-12-15 20:00:00 |" in claim
+    assert "$0.173457 billed − $0.0623457 expected = $0.1111113" in claim
+    assert "123,457 cache_read × $0.1/M + 4,000 output × $5/M (made up)" in claim
     assert r"req\_&lt;img src=x&gt;\|\[a\]" in claim
     assert "\x1b" not in claim + done.stdout
     (listed,) = map(json.loads, (workspace.folder / "out" / "overcharged.jsonl").read_text().splitlines())
@@ -174,8 +175,10 @@ def test_the_command_exits_1_and_writes_a_claim_in_which_provider_text_stays_tex
 
 
 def test_the_command_says_so_when_it_had_nothing_to_compare(workspace):
-    done = inferock("reconcile", *workspace.save(exports.openai_costs_csv(traffic("openai"))))
+    done = inferock("reconcile", *workspace.save(exports.openrouter_activity_json(traffic("openrouter"))))
     assert done.returncode == 0
+    assert "Nothing could be checked: it is not known whether the $0.26 billed is right." in done.stdout
+    assert "overcharged" not in done.stdout
     assert "Nothing was compared" in done.stdout
 
 

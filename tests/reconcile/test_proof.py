@@ -242,21 +242,22 @@ def test_credits_and_discounts_raise_no_claim(workspace):
     [
         ({"price": None, "cost_usd": None}, "pricing unknown"),
         ({"doubt": "the region's rate is not known"}, "region's rate"),
-        ({"usage_partial": True}, "usage of 1 call is unknown"),
     ],
 )
-def test_a_call_of_unsure_price_or_usage_blocks_its_day(workspace, fields, why):
+def test_a_call_of_unsure_price_blocks_its_day(workspace, fields, why):
     workspace.record([priced_call("openai"), priced_call("openai", **fields)])
     assert_no_claim(workspace, workspace.reconcile(openai_costs_csv([priced_call("openai")] * 2, dear_output)), why)
 
 
-def test_a_call_that_may_have_been_billed_blocks_its_day_but_a_rejected_one_does_not(workspace):
+def test_a_call_that_may_have_been_billed_leaves_only_the_rates_to_check_but_a_rejected_one_does_not(workspace):
     calls = workspace.record([priced_call("openai")])
     workspace.record([failed_call(started_at=NOON)])
     export = openai_costs_csv(calls, dear_output)
-    assert workspace.reconcile(export).totals.overcharged_usd == Decimal("0.04")
+    (line,) = workspace.reconcile(export).lines
+    assert (line.overcharge_usd, line.rates) == (Decimal("0.04"), None)
     workspace.record([failed_call(started_at=NOON, outcome="pending", cost_usd=None, failure=None, status=None)])
-    assert workspace.reconcile(export).totals.lines == {"unproven": 1}
+    (line,) = workspace.reconcile(export).lines
+    assert (line.overcharge_usd, line.rates.most_usd) == (Decimal("0.04"), Decimal("0.05"))
 
 
 def test_a_total_that_names_no_model_can_match_but_never_accuse(workspace):

@@ -4,6 +4,9 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from pytest_inferock.core.home import Home
+from pytest_inferock.core.settings import Settings
+from pytest_inferock.reconcile.compare import reconcile
 from pytest_inferock.records.call import LineItem
 from tests.support import exports
 from tests.support.cli import inferock
@@ -44,8 +47,18 @@ def test_faithful_exports_raise_nothing_and_a_markup_reaches_the_receipt(workspa
     after = workspace.receipt().totals
     assert after.exposure_usd < before.exposure_usd / 2
     assert after.signals == before.signals
+    # Nor do the same exports raise anything where no call was recorded.
+    alone = reconcile(
+        workspace.save(*statement(exports.honest)),
+        Home(workspace.folder / "empty"),
+        Settings(),
+        usd=True,
+        same_filters=True,
+    ).result
+    assert alone.totals.overcharged_usd == 0
+    assert sum(line.is_checked for line in alone.lines) > 100
 
-    dear = workspace.reconcile(*statement(lambda _, usd: usd * 2), usd=True, same_filters=True).totals
+    dear = workspace.reconcile(*statement(lambda _, usd: usd * 2), usd=True, same_filters=True)
     recognized = workspace.receipt().totals.provider_recognized_usd - before.provider_recognized_usd
-    assert dear.lines["overcharged"] > 250
-    assert recognized == dear.overcharged_usd
+    assert dear.totals.lines["overcharged"] > 250
+    assert recognized == sum(line.overcharge_usd for line in dear.lines if not line.rates)

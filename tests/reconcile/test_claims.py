@@ -1,0 +1,103 @@
+"""`inferock claim`."""
+
+import csv
+from decimal import Decimal
+
+from pytest_inferock.core.home import Home
+from pytest_inferock.reconcile.claim import CALLS_SHOWN
+from pytest_inferock.reconcile.losses import write_claims
+from pytest_inferock.records.overcount import overcount_signal
+from pytest_inferock.records.signal import signal
+from pytest_inferock.report.report import publish
+from pytest_inferock.store.store import Store
+from tests.support.cli import inferock
+from tests.support.exports import honest, openai_costs_csv, openrouter_csv, priced_call
+
+BROKEN = (signal("BROKEN_OUTPUT", "floor", "The JSON does not parse."),)
+# 30,000 tokens in at $1 a million, and 4,000 out at $5.
+COST = Decimal(30_000 * 1 + 4_000 * 5) / 10**6
+
+
+def doubled(_, usd):
+    return usd * 2
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def letters_for(workspace, folder="out"):
+    with Store(Home()) as store:
+        return write_claims(store.select(store.runs()), workspace.folder / folder, store, with_exports=True)
+
+
+def test_each_provider_gets_one_letter_that_agrees_with_the_receipt(workspace):
+    recount = {"billed": 4_000, "recounted": 3_000, "tolerance": 5, "method": "o200k_base"}
+    overcount = overcount_signal("OPENAI_TOKEN_RECOUNT_MISMATCH", priced_call("openai").price, **recount)
+    routed = priced_call("openrouter")
+    calls = [
+        priced_call("openai", signals=(overcount, *BROKEN), request_id="=cmd|<b>x"),
+        *(priced_call("openai", signals=BROKEN) for _ in range(CALLS_SHOWN + 1)),
+        priced_call("openai", signals=BROKEN, mocked=True, request_id="req_mocked"),
+        priced_call("anthropic", signals=(signal("BILLED_EMPTY", "possible", "It is empty."),)),
+        routed,
+    ]
+    workspace.record(calls)
+    workspace.reconcile(openrouter_csv([routed], doubled))
+    out = workspace.folder / "out"
+
+    done = inferock("claim", "--since", "2026-12-15", "--report", out)
+
+    assert (done.returncode, done.stderr) == (0, "")
+    by_rule, total = Decimal(1_000 * 5) / 10**6, (CALLS_SHOWN + 2) * COST
+    assert f"OpenAI: ${total} = ${by_rule} under its own prices and rules + ${total - by_rule} under" in done.stdout
+    assert f"Left out: ${COST} of possible loss" in done.stdout
+    assert sorted(path.name for path in out.glob("*.md")) == ["claim-openai.md", "claim-openrouter.md"]
+    rows = rows_of(out / "claim-openai.csv") + rows_of(out / "claim-openrouter.csv")
+    totals = workspace.receipt().totals
+    assert sum(Decimal(row["claimed_usd"]) for row in rows) == totals.money_loss_usd == total + COST
+    supported = sum(Decimal(row["claimed_usd"]) for row in rows if row["supported_by"] == "provider's rule")
+    assert supported == totals.provider_recognized_usd == by_rule + COST
+    assert {row["request_id"] for row in rows} == {"'=cmd|<b>x", *(c.request_id for c in (*calls[1:-3], routed))}
+    own, standard = (out / "claim-openai.md").read_text().split("## Under the Inferock Standard only")
+    assert "no credit has been agreed" in own
+    assert "4,000 billed − 3,000 recounted (o200k_base) = 1,000 tokens × $5/M" in own
+    assert "does not parse" not in own
+    assert standard.count("2026-12-15 20:00:00") == CALLS_SHOWN
+    assert "<b>" not in own + standard
+
+
+def test_simulated_calls_are_never_claimed_and_an_old_letter_is_removed(workspace):
+    workspace.record([priced_call("openai", signals=BROKEN)], mode="offline")
+    out = workspace.folder / "out"
+    out.mkdir()
+    (out / "claim-openai.md").write_text("# Billing claim to OpenAI: $1.00")
+    (out / "claim-notes.md").write_text("Mine.")
+    done = inferock("claim", "--report", out)
+    assert done.stdout.startswith("Nothing to claim")
+    assert "SIMULATED" in done.stdout
+    assert [path.name for path in out.iterdir()] == ["claim-notes.md"]
+
+
+def test_a_call_that_two_runs_recorded_is_claimed_once_whatever_its_provider_is_called(workspace):
+    call = priced_call("openai", signals=BROKEN)
+    call.provider = "llm.example.com:8080"
+    workspace.record([call], mode="watch")
+    call.id = "copy"
+    workspace.record([call])
+    letters = letters_for(workspace)
+    assert [claim.usd for claim in letters.claims] == [COST]
+    assert rows_of(letters.paths[0].with_suffix(".csv"))[0]["request_id"] == call.request_id
+
+
+def test_a_report_folder_does_not_bring_back_a_corrected_charge(workspace):
+    calls = workspace.record([priced_call("openai")])
+    workspace.reconcile(openai_costs_csv(calls, doubled))
+    with Store(Home()) as store:
+        publish(store.select(store.runs()), workspace.folder / "run")
+    assert f"OpenAI: ${COST} =" in inferock("claim", workspace.folder / "run").stdout
+    workspace.reconcile(openai_costs_csv(calls, honest))
+    after = inferock("claim", workspace.folder / "run").stdout
+    assert after.startswith("Nothing to claim")
+    assert "1 call whose charge has since been corrected" in after

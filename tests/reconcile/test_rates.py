@@ -1,0 +1,238 @@
+"""Checking an export's rates when the recorded calls are few or none. The rates here are the real list prices."""
+
+import json
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from pytest_inferock.core.home import Home
+from pytest_inferock.core.settings import Settings, UserPrice
+from pytest_inferock.pricing.loading import load_table
+from pytest_inferock.reconcile.model import stored_reconciliations
+from pytest_inferock.reconcile.results import stored_letter
+from pytest_inferock.reconcile.summary import coverage, headline
+from pytest_inferock.store.store import Store
+from tests.support.cli import inferock
+from tests.support.exports import (
+    NOON,
+    anthropic_costs_json,
+    anthropic_usage_json,
+    honest,
+    openai_costs_csv,
+    priced_call,
+)
+
+M = 10**6
+D = Decimal
+# Dollars per million tokens. Priority doubles them, a region adds a tenth, and long prompts double the input.
+LUNA = {"input": D("0.1"), "output": D("0.5")}
+
+
+def costs(*rows, model="gpt-6-luna", day=NOON):
+    """Each row is a kind of token, their number and their dollars."""
+    lines = (f'{day:%F},{usd:.8f},"{model}, {kind}",{tokens},tokens' for kind, tokens, usd in rows)
+    return "\n".join(["start_time,amount_value,line_item,quantity,quantity_unit", *lines])
+
+
+def contract(**rates):
+    return Settings(prices={"gpt-6-luna": UserPrice(**{name: D(rate) for name, rate in rates.items()})})
+
+
+def times(factor):
+    return lambda _, usd: usd * D(factor)
+
+
+def test_a_rate_that_nothing_explains_is_claimed_with_no_home_and_reaches_a_claim(workspace):
+    export = costs(("input", 500 * M, 500 * LUNA["input"]), ("output", 100 * M, D(200)))
+    dearest = D("0.75") * 2 * D("1.1")
+    excess = 200 - 100 * dearest
+    assert not Home().database.exists()
+
+    done = inferock("reconcile", *workspace.save(export), "--report", workspace.folder / "out")
+
+    assert (done.returncode, done.stderr) == (1, "")
+    assert f"billed $250.00 · overcharged ${excess:.2f}" in done.stdout
+    (line,) = json.loads((workspace.folder / "out" / "reconciliation.json").read_text())["lines"]
+    assert (D(line["overcharge_usd"]), D(line["rates"]["standard_usd"])) == (excess, 50 + 50)
+    arithmetic = f"$200.00 billed − 100,000,000 tokens × $1.65/M at most ($165.00) = ${excess:.2f}"
+    assert arithmetic in (workspace.folder / "out" / "claim-openai.md").read_text()
+    claimed = inferock("claim", "--since", "2026-12-15", "--until", "2026-12-15", "--report", workspace.folder / "c")
+    assert f"OpenAI: ${excess:.2f} =" in claimed.stdout
+    assert arithmetic in (workspace.folder / "c" / "claim-openai.csv").read_text()
+    assert "Nothing to claim" in inferock("claim", "--since", "2026-12-16").stdout
+
+
+def test_long_prompts_explain_nothing_on_a_day_too_small_to_hold_one(workspace):
+    (line,) = workspace.reconcile(costs(("input", 200_000, D("0.06")))).lines
+    assert line.overcharge_usd == D("0.06") - 200_000 * LUNA["input"] * 2 * D("1.1") / M
+
+
+@settings(max_examples=25, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(
+        st.tuples(st.integers(1, M), st.integers(1, 10**5), st.sampled_from(["0.5", "1", "2"]), st.booleans()),
+        min_size=1,
+        max_size=6,
+    )
+)
+def test_no_mix_of_tiers_regions_and_lengths_is_an_overcharge(workspace, calls):
+    tokens, usd = {"input": 0, "output": 0}, {"input": D(0), "output": D(0)}
+    for prompt, reply, tier, in_europe in calls:
+        rates = {"input": D("0.2"), "output": D("0.75")} if prompt > 272_000 else LUNA
+        for kind, number in (("input", prompt), ("output", reply)):
+            tokens[kind] += number
+            usd[kind] += number * rates[kind] * D(tier) * (D("1.1") if in_europe else 1) / M
+    (line,) = workspace.reconcile(costs(*((kind, tokens[kind], usd[kind]) for kind in tokens))).lines
+    assert (line.is_checked, line.overcharge_usd) == (True, 0)
+
+
+def test_an_explained_surcharge_is_shown_and_not_claimed(workspace):
+    result = workspace.reconcile(costs(("input", 100 * M, D(20))) + "\n2026-12-15,5.00,web search tool calls,,")
+    assert headline(result).startswith("billed $25.00 · checked $20.00 · not checked $5.00 · overcharged $0.00")
+    assert "$10.00 of it is above the standard price and is not claimed" in " ".join(coverage(result))
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"model": "gpt-unlisted"}, "no known price"),
+        ({"model": "gpt-4o audio"}, "rates of their own"),
+        ({"model": "gpt-5.6-sol", "day": NOON.replace(day=1)}, "price changed"),
+        ({"day": load_table("openai").as_of + timedelta(61)}, "over 60 days old"),
+    ],
+)
+def test_a_doubtful_price_proves_nothing(workspace, options, why):
+    result = workspace.reconcile(costs(("input", M, D(40)), **options))
+    assert why in result.lines[0].reason
+    assert headline(result).startswith("Nothing could be checked")
+
+
+def test_a_dearer_snapshot_and_a_count_in_thousands_are_no_overcharge(workspace):
+    assert workspace.reconcile(costs(("input", M, D("8.75")), model="gpt-4o-2024-05-13")).lines[0].overcharge_usd == 0
+    assert "single tokens" in workspace.reconcile(costs(("input", 1_000, D("0.1")))).lines[0].reason
+
+
+@pytest.mark.parametrize(
+    ("rate", "billed", "excess"),
+    [
+        # Billed at the public price; as agreed; at a priority that happens to equal the public price; far above.
+        ("0.08", "10", 10 - 100 * D("0.08")),
+        ("0.08", "8", 0),
+        ("0.05", "10", 0),
+        ("0.08", "30", 30 - 100 * D("0.08") * 2 * D("1.1")),
+        ("1", "100", 0),
+    ],
+)
+def test_contract_prices_are_honoured(workspace, rate, billed, excess):
+    agreed = contract(input=rate, output=D(rate) * 5)
+    (line,) = workspace.reconcile(costs(("input", 100 * M, D(billed))), settings=agreed).lines
+    assert (line.is_checked, line.overcharge_usd) == (True, excess)
+
+
+def test_googles_dollar_needs_confirming_unless_a_rate_shows_it(workspace):
+    def export(input_usd):
+        sku = "2026-12-15,{} token count gemini 3.1 flash lite text,1000000,{}\n".format
+        return f"Date,SKU description,Usage amount,Subtotal ($)\n{sku('Input', input_usd)}{sku('Output', '6.00')}"
+
+    excess = 6 - D("1.5") * D("1.8")
+    assert "pass --usd" in workspace.reconcile(export("0.38")).lines[0].reason
+    assert workspace.reconcile(export("0.38"), usd=True).totals.overcharged_usd == excess
+    assert workspace.reconcile(export("0.25")).totals.overcharged_usd == excess
+
+
+def test_one_keys_usage_beside_everyones_costs_is_no_rate(workspace):
+    ours, theirs = priced_call("anthropic"), priced_call("anthropic", 70_001, output=913)
+    usage = anthropic_usage_json([ours])
+    assert "--same-filters" in workspace.reconcile(usage, anthropic_costs_json([ours, theirs])).lines[0].reason
+    result = workspace.reconcile(usage, anthropic_costs_json([ours], times(2)), same_filters=True)
+    assert result.totals.overcharged_usd == D("0.05") * (2 - D("1.1"))
+
+
+def test_batch_work_that_only_the_usage_lists_apart_is_no_rate(workspace):
+    call = priced_call("anthropic")
+    usage = json.loads(anthropic_usage_json([call]))
+    results = usage["data"][0]["results"]
+    results.append({**results[0], "service_tier": "batch"})
+    result = workspace.reconcile(json.dumps(usage), anthropic_costs_json([call], times("1.5")), same_filters=True)
+    assert result.totals.overcharged_usd == 0
+
+
+def test_one_unrecorded_call_leaves_an_overcharge_proven(workspace):
+    calls = workspace.record([priced_call("anthropic", 3 * M, output=400_000)])
+    billed = [*calls, priced_call("anthropic", 15, output=5)]
+
+    result = workspace.reconcile(anthropic_usage_json(billed), anthropic_costs_json(billed, times("1.08")))
+
+    recorded, unrecorded = D(3 + 2), D(15 + 5 * 5) / M
+    excess = (recorded + unrecorded) * D("1.08") - recorded - unrecorded * D("1.1")
+    assert [line.overcharge_usd for line in result.lines] == [excess]
+    assert "The 1 recorded call covers over 99.9% of the tokens billed." in coverage(result)
+
+
+def test_a_few_recorded_calls_do_not_price_the_rest(workspace):
+    calls = workspace.record([priced_call("anthropic")])
+    billed = [*calls, priced_call("anthropic", 90_000, output=12_000)]
+    texts = anthropic_usage_json(billed), anthropic_costs_json(billed, times("1.1"))
+    result = workspace.reconcile(*texts, same_filters=True)
+    assert (result.totals.overcharged_usd, result.recorded_share) == (0, D("0.25"))
+
+
+def standing():
+    with Store(Home()) as store:
+        results = stored_reconciliations(store)
+        return [line.overcharge_usd for result in results for line in result.lines if line.is_claimed]
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_a_fuller_export_replaces_what_was_proven_on_the_calls(workspace, factor):
+    calls = workspace.record([priced_call("openai")])
+    workspace.reconcile(openai_costs_csv(calls, times(2)))
+    assert workspace.receipt().totals.money_loss_usd == D("0.05")
+
+    workspace.reconcile(openai_costs_csv([*calls, priced_call("openai", 15, output=5)], times(factor)))
+
+    assert standing() == [D("0.05004")] * (factor - 1)
+    assert workspace.receipt().totals.money_loss_usd == 0
+
+
+def test_a_fuller_export_that_shows_nothing_leaves_a_proof_standing(workspace):
+    calls = workspace.record([priced_call("anthropic")])
+    for billed in (calls, [*calls, priced_call("anthropic", 90_000)]):
+        workspace.reconcile(
+            anthropic_usage_json(billed), anthropic_costs_json(billed, times("1.08")), same_filters=True
+        )
+    assert standing() == [workspace.receipt().totals.money_loss_usd] == [D("0.05") * D("0.08")]
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_corrected_export_marks_the_earlier_result_and_its_letter(workspace, is_recorded):
+    calls = [priced_call("anthropic", started_at=NOON + timedelta(days)) for days in range(2)]
+    workspace.record(calls if is_recorded else [])
+
+    def export(billed, cost, report):
+        texts = anthropic_usage_json(billed), anthropic_costs_json(billed, cost)
+        return workspace.reconcile(*texts, report=report, same_filters=True)
+
+    export(calls, times(2), "first")
+    later = export(calls[:1], honest, "second")
+
+    one_day = D("0.05") * (1 if is_recorded else 2 - D("1.1"))
+    assert standing() == [one_day]
+    letter = (workspace.folder / "first" / "claim-anthropic.md").read_text()
+    assert letter.startswith("> **REPLACED. Do not send")
+    written = json.loads((workspace.folder / "first" / "reconciliation.json").read_text())
+    assert [line["replaced_by"] for line in written["lines"]] == [later.id, None]
+    with Store(Home()) as store:
+        assert [stored_letter(store, result, "anthropic") for result in stored_reconciliations(store)] == [None, letter]
+    assert f"Anthropic: ${one_day.normalize()} =" in inferock("claim", "--since", "2026-12-01").stdout
+
+
+def test_adding_a_contract_withdraws_the_letter_for_the_same_file(workspace):
+    paths = workspace.save(costs(("input", M, D(1))))
+    workspace.compare(paths, report="first")
+    workspace.compare(paths, contract(input="1", output="5"), report="second")
+    assert standing() == []
+    assert "REPLACED" in (workspace.folder / "first" / "claim-openai.md").read_text()
