@@ -8,7 +8,7 @@ from pytest_inferock.core.errors import ExitCode, InferockError
 from pytest_inferock.core.secrets import redact
 from pytest_inferock.core.text import printable
 
-COMMANDS = ("audit", "receipt", "verify", "history", "reconcile", "serve", "run", "prices", "doctor")
+COMMANDS = ("audit", "receipt", "verify", "history", "reconcile", "claim", "serve", "run", "prices", "doctor")
 
 
 class _Commands(click.Group):
