@@ -75,9 +75,10 @@ class RatedDay:
                 "If you use none of those, ask the provider."
             )
         else:
-            finding = f"Its rates are not over {PERCENT} above the standard price."
+            finding = f"It is billed within {PERCENT} of the standard price, or below it."
         check = RateCheck(standard_usd=standard, most_usd=max(sum(self._most.values(), ZERO), standard), source=source)
-        return earlier._replace(reason=f"{earlier.reason} {finding}", rates=check)
+        why = earlier.reason if self._bucket.calls else "No recorded call matches."
+        return earlier._replace(reason=f"{why} {finding}", rates=check)
 
     def _at_standard_rates(self) -> RecordedTotals:
         expected = self._standard

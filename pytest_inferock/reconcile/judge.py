@@ -150,7 +150,7 @@ def _other_traffic(figures: Figures, bucket: Bucket, traffic: Traffic) -> Ruling
     if bucket.may_arrive:
         return unproven(NEAR_MIDNIGHT)
     unseen = max(figures.usd - bucket.expected_usd, ZERO) if bucket.is_priced else ZERO
-    reason = "The export holds more than was recorded. Other traffic may share the key, so this proves no overcharge."
+    reason = "The export holds more than was recorded, as when other traffic shares the key."
     return Ruling("unseen", reason, unseen_usd=unseen)
 
 

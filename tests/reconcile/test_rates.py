@@ -18,6 +18,7 @@ from pytest_inferock.store.store import Store
 from tests.support.cli import inferock
 from tests.support.exports import (
     NOON,
+    STATEMENTS,
     anthropic_costs_json,
     anthropic_usage_json,
     honest,
@@ -170,6 +171,14 @@ def test_one_unrecorded_call_leaves_an_overcharge_proven(workspace):
     excess = (recorded + unrecorded) * D("1.08") - recorded - unrecorded * D("1.1")
     assert [line.overcharge_usd for line in result.lines] == [excess]
     assert "The 1 recorded call covers over 99.9% of the tokens billed." in coverage(result)
+
+
+@pytest.mark.parametrize("name", [name for name in STATEMENTS if name != "openrouter-activity"])
+def test_one_unrecorded_call_changes_a_claim_by_no_more_than_its_own_cost(workspace, name):
+    provider, writers = STATEMENTS[name]
+    billed = [*workspace.record([priced_call(provider, 3 * M, output=400_000)]), priced_call(provider, 15, output=5)]
+    totals = workspace.reconcile(*(write(billed, times("1.5")) for write in writers), usd=True).totals
+    assert abs(totals.overcharged_usd - (3 + 2) * D("0.5")) < D("0.0001")
 
 
 def test_a_few_recorded_calls_do_not_price_the_rest(workspace):
