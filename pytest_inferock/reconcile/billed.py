@@ -109,7 +109,7 @@ def _pair(day: Day, model: str, usage: DayFigures, costs: DayFigures, same_filte
     # Costs of a single key must be those of the recorded calls' key.
     elif not (same_filters or _keys(paid) == 1 or 0 < _keys(paid) == _keys(used)):
         gap = _UNKNOWN_SCOPE
-    doubt = _partial(usage) or _partial(costs)
+    doubt = used.doubt or _partial(usage) or _partial(costs)
     figures = _with_doubt(replace(paid, tokens=used.tokens, requests=used.requests), doubt)
     return Billed(figures, costs.sources + usage.sources, is_paired=True, gap=gap, is_early=costs.saved_at < end)
 
