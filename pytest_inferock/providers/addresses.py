@@ -1,9 +1,18 @@
 """The URL of a request that we write. Azure and Vertex put more in it than the wire's own path."""
 
+import ipaddress
 from urllib.parse import quote
 
 from pytest_inferock.core.errors import SettingsError
 from pytest_inferock.providers.access import Access, joined
+
+
+def is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return f".{host.rstrip('.')}".endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 def url_of(access: Access, path: str, model: str) -> str:

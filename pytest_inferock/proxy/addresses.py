@@ -16,6 +16,7 @@ from pytest_inferock.records.reason import Reason, reason
 HOST = "127.0.0.1"
 DEFAULT_PORT = 4319
 LOCAL_KEY_VARIABLE = "INFEROCK_LOCAL_KEY"
+LOCAL_KEY_PREFIX = "inferock-"
 # A shorter value is a local server's placeholder, and may be an ordinary word.
 _SHORTEST_REAL_KEY = 12
 # Programs that do not read the SDKs' variables: the arguments and variables that tell them the same.
@@ -23,7 +24,7 @@ _PROGRAMS = {"codex": (["-c", 'openai_base_url="{OPENAI_BASE_URL}"'], {"CODEX_AP
 
 
 def new_local_key() -> Secret:
-    return Secret(f"inferock-{secrets.token_hex(16)}")
+    return Secret(f"{LOCAL_KEY_PREFIX}{secrets.token_hex(16)}")
 
 
 def chosen_local_key(environ: Mapping[str, str] = os.environ) -> Secret | None:

@@ -1,7 +1,6 @@
 """One provider as the proxy reaches it, and what changes in a request or a reply on the way."""
 
 import asyncio
-import ipaddress
 import re
 from functools import lru_cache
 from urllib.parse import urljoin
@@ -15,6 +14,7 @@ from yarl import URL
 from pytest_inferock.core.errors import SettingsError
 from pytest_inferock.core.secrets import Secret
 from pytest_inferock.providers.access import KEY_HEADERS, Access, joined, request_headers
+from pytest_inferock.providers.addresses import is_this_machine
 from pytest_inferock.providers.registry import BUILT_IN
 from pytest_inferock.providers.routes import owner_of
 from pytest_inferock.providers.signing import SIGNATURE_HEADERS
@@ -48,7 +48,7 @@ class Upstream:
 
         base = URL(access.base_url)
         variable = access.url_variable or access.entry.base_url_variable
-        if (base.host == host or _is_this_machine(base.host or "")) and base.port == URL(proxy_url).port:
+        if (base.host == host or is_this_machine(base.host or "")) and base.port == URL(proxy_url).port:
             raise SettingsError(
                 f"{variable} points at this proxy, which cannot be its own upstream. That setting is for clients: "
                 f"unset it where the proxy starts, and give {access.key_variable} the provider's own key."
@@ -158,18 +158,10 @@ class Leg:
         return headers
 
 
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return f".{host.rstrip('.')}".endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
-
-
 def _network_proxy(base_url: str) -> str | None:
     """HTTPS_PROXY and its kin, read once: aiohttp would read them, and .netrc, on a thread for every request."""
     base, proxies = URL(base_url), getproxies()
     via = proxies.get(base.scheme) or proxies.get("all")
-    if not via or _is_this_machine(base.host or "") or proxy_bypass(base.raw_authority):
+    if not via or is_this_machine(base.host or "") or proxy_bypass(base.raw_authority):
         return None
     return via if "://" in via else f"http://{via}"

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -387,10 +388,14 @@ def retry_advice(exchange: Exchange, failure: Failure | None) -> tuple[bool, flo
 
 
 def _wait_asked(exchange: Exchange) -> float | None:
-    headers = exchange.response_headers
-    hints = [(headers.get("retry-after-ms"), 1000), (headers.get("retry-after"), 1)]
     error = as_error(_parsed_body(exchange)[0].error) or WireError()
-    hints += [((detail.retry_delay or "").removesuffix("s"), 1) for detail in error.all_details]
+    return wait_asked(exchange.response_headers, *(detail.retry_delay or "" for detail in error.all_details))
+
+
+def wait_asked(headers: Mapping[str, str], *delays: str) -> float | None:
+    """In seconds. `delays` are those of the reply's body, such as "30s"."""
+    hints = [(headers.get("retry-after-ms"), 1000), (headers.get("retry-after"), 1)]
+    hints += [(delay.removesuffix("s"), 1) for delay in delays]
     for text, per_second in hints:
         try:
             seconds = float(text or "") / per_second
