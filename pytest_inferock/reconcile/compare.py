@@ -54,6 +54,7 @@ def reconcile(
     *,
     usd: bool = False,
     same_filters: bool = False,
+    notes: Sequence[str] = (),
 ) -> Report:
     """Every file is read before anything is stored, so a bad one changes nothing.
 
@@ -68,7 +69,7 @@ def reconcile(
             lines = _compare(statement, store, evidence, ByDay(bills, PriceBook(settings), evidence, usd=usd))
             evidence.save(store)
             bills.remember(store)
-            notes, totals = statement.notes, _add_up(lines, evidence.totals)
+            notes, totals = [*notes, *statement.notes], _add_up(lines, evidence.totals)
             if recalled := sorted(bills.recalled):
                 notes.append(f"Joined with {count(len(recalled), 'earlier import')}: {', '.join(recalled)}.")
             result = Reconciliation(
