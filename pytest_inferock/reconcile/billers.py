@@ -10,26 +10,19 @@ from zoneinfo import ZoneInfo
 from pytest_inferock.core.names import Provider
 from pytest_inferock.pricing.names import plain_name, undated
 from pytest_inferock.reconcile.model import TokenClass
+from pytest_inferock.reconcile.skus import gemini_name
 
 # What an export that is not grouped by model calls its total, and its rows that are not a model's tokens.
 ALL_MODELS = "all models"
 OTHER_CHARGES = "other charges"
 
 _STAGES = ("latest", "preview", "exp")
-# In a SKU, these words describe the tokens, so the model's name ends before them.
-_SKU_WORDS = "text|image|audio|video|input|output|short|long|batch|flex|priority|caching|cached|native|thinking|non"
-_AFTER_SKU_MODEL = re.compile(rf"(?:^|-)(?:{_SKU_WORDS}|{'|'.join(_STAGES)})(?:-.*)?$")
 
 
 def _claude_name(name: str) -> str:
     """Both "Claude 3.5 Haiku" and "Claude Haiku 3.5" are claude-3-5-haiku."""
     words = [word for word in re.split(r"[-.]", undated(name)) if word not in (*_STAGES, "0")]
     return "-".join(sorted(words, key=str.isdigit))
-
-
-def _sku_name(name: str) -> str:
-    name = _AFTER_SKU_MODEL.sub("", undated(name)[max(name.find("gemini"), 0) :])
-    return re.sub(r"(?<=\d)\.0\b", "", undated(name))
 
 
 class Biller(NamedTuple):
@@ -48,7 +41,7 @@ BILLERS: dict[Provider, Biller] = {
     "openai": Biller(),
     "anthropic": Biller(_claude_name, unlisted_tier="priority"),
     # Source of the zone: cloud.google.com/billing/docs/how-to/reports, read 2027-01-02.
-    "gemini": Biller(_sku_name, ZoneInfo("America/Los_Angeles"), "Pacific time", ambiguous_dollar=True),
+    "gemini": Biller(gemini_name, ZoneInfo("America/Los_Angeles"), "Pacific time", ambiguous_dollar=True),
     "openrouter": Biller(lambda name: undated(name.partition(":")[0]), fees_in_model_rows=True),
 }
 

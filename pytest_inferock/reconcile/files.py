@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -21,10 +22,12 @@ from pytest_inferock.reconcile.record import Record, Spelling
 MAX_CSV_BYTES = 2 * 2**30
 MAX_JSON_BYTES = 64 * 2**20
 MAX_LINE_CHARACTERS = 100_000
+MAX_ROW_LINES = 100
 HEADER_LINES = 100
 _SEPARATORS = ",;\t|"
 _JSON_START = re.compile(r'\s*(?:\[\s*)*(?:\{\s*["}]|\])')
 _NOT_SPACE = re.compile(r"\S")
+_LIFTED = dict.fromkeys(("group", "usage", "cost"))
 _FINE_NUMBER = re.compile(r"\d\.\d{5,}")
 
 
@@ -33,6 +36,11 @@ class Export:
         self.path = path
         # The last page in it says that there is another.
         self.has_more = False
+        # The page being read says that what it holds after this time is partial.
+        self.refreshed_at: datetime | None = None
+        # "usage" or "cost", where a page lacks its sequel and one day's rows may be spread over both.
+        self.unfinished: set[str] = set()
+        self._metrics = ""
         with self._opened() as file:
             if not path.is_file():
                 raise InputError(f"{path} is not an ordinary file. Save the export, and name the saved file.")
@@ -46,7 +54,8 @@ class Export:
         # The export holds no traffic from after this time.
         self.saved_at = datetime.fromtimestamp(status.st_mtime, UTC)
 
-    def records(self) -> Iterator[tuple[Format, Record]]:
+    def records(self) -> Iterator[tuple[Format | None, Record]]:
+        """A record of no known format has None, and says why in its `damage`."""
         return self._json_records() if self.is_json else self._csv_records()
 
     @contextmanager
@@ -70,12 +79,13 @@ class Export:
         above, separator, header, form = self._find_header()
 
         def numbers_and_dates() -> Iterator[str]:
-            for _, cells in self._rows(above, separator, header):
-                yield from (cells.get(column, "") for column in (*form.dates, *form.figures))
+            for _, cells, damage in self._rows(above, separator, header):
+                if not damage:
+                    yield from (cells.get(column, "") for column in (*form.dates, *form.figures))
 
         spelling = Spelling(numbers_and_dates, "." if separator == "," else None)
-        for where, cells in self._rows(above, separator, header):
-            yield form, Record(cells, where, spelling)
+        for where, cells, damage in self._rows(above, separator, header):
+            yield form, Record(cells, where, spelling, damage)
 
     def _find_header(self) -> tuple[int, str, list[str], Format]:
         headers = []
@@ -91,25 +101,18 @@ class Export:
                 headers.append(frozenset(header))
         raise InputError(f"{self.path} {explain_unknown(headers)}")
 
-    def _rows(self, above: int, separator: str, header: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
-        reader = csv.reader(islice(self._lines(), above, None), delimiter=separator, skipinitialspace=True, strict=True)
-        prefix, end = f"{self.path}, line ", above
-        try:
-            for row in reader:
-                where, end = f"{prefix}{end + 1}", above + reader.line_num
-                cells = [cell.strip() for cell in row]
-                if not any(cells) or (column_name(cells[0]) == header[0] and list(map(column_name, cells)) == header):
-                    continue
-                if any(cells[len(header) :]):
-                    raise InputError(
-                        f"{where}: {len(cells)} cells under {len(header)} columns. Quote values that hold a separator."
-                    )
-                # Spreadsheets drop empty cells at the end of a row.
-                yield where, dict(zip(header, chain(cells, repeat("")), strict=False))
-        except csv.Error as error:
-            raise InputError(f"{prefix}{end + 1}: {error}. Check its quotes, or download the export again.") from None
+    def _rows(self, above: int, separator: str, header: list[str]) -> Iterator[tuple[str, dict[str, str], str]]:
+        prefix = f"{self.path}, line "
+        for number, row, damage in _split(islice(self._lines(), above, None), separator):
+            cells = [cell.strip() for cell in row]
+            if not any(cells) or (column_name(cells[0]) == header[0] and list(map(column_name, cells)) == header):
+                continue
+            if not damage and any(cells[len(header) :]):
+                damage = f": {len(cells)} cells under {len(header)} columns. Quote values that hold a separator."
+            # Spreadsheets drop empty cells at the end of a row.
+            yield f"{prefix}{above + number}", dict(zip(header, chain(cells, repeat("")), strict=False)), damage
 
-    def _json_records(self) -> Iterator[tuple[Format, Record]]:
+    def _json_records(self) -> Iterator[tuple[Format | None, Record]]:
         with self._opened() as file:
             text = file.read()
         decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
@@ -123,9 +126,8 @@ class Export:
                 document, position = decoder.raw_decode(text, start.start())
                 for cells in self._flatten(document, {}):
                     where, columns = f"{self.path}, result {next(numbers)}", frozenset(cells)
-                    if not (form := format_of(columns, idle="results" in cells)):
-                        raise InputError(f"{where} {explain_unknown([columns])}")
-                    yield form, Record(cells, where, spelling)
+                    form = format_of(columns, idle="results" in cells)
+                    yield form, Record(cells, where, spelling, "" if form else f" {explain_unknown([columns])}")
         except json.JSONDecodeError as error:
             raise InputError(f"{self.path}, line {error.lineno}: not JSON ({error.msg}). Save it again.") from None
         except RecursionError:
@@ -143,12 +145,53 @@ class Export:
             )
         elif "data" in node:
             self.has_more = node.get("has_more") is True
+            self.refreshed_at = refreshed_at(node)
             yield from self._flatten(node["data"] or [], {})
+            if self._metrics:
+                (self.unfinished.add if self.has_more else self.unfinished.discard)(self._metrics)
         elif "results" in node:
             times = dict(_cells(node))
             yield from self._flatten(node["results"], times) if node["results"] else [times | {"results": ""}]
+        elif metrics := next((name for name in ("usage", "cost") if isinstance(node.get(name), dict)), None):
+            # Anthropic's analytics rows have the fields of its older reports, one level down.
+            self._metrics, group = metrics, node.get("group")
+            yield dict(_cells(node | (group if isinstance(group, dict) else {}) | node[metrics] | _LIFTED))
         else:
             yield inherited | dict(_cells(node))
+
+
+def refreshed_at(page: dict[str, Any]) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(str(page.get("data_refreshed_at")))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _split(lines: Iterator[str], separator: str) -> Iterator[tuple[int, list[str], str]]:
+    """Each row's line number, cells and damage. A stray quote damages its own line, and not those that it took in."""
+    again: deque[str] = deque()
+    taken: list[str] = []
+
+    def feed() -> Iterator[str]:
+        while len(taken) < MAX_ROW_LINES and (line := again.popleft() if again else next(lines, "")):
+            taken.append(line)
+            yield line
+
+    number = 1
+    while True:
+        try:
+            for row in csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True):
+                yield number, row, ""
+                number += len(taken)
+                taken.clear()
+            return
+        except csv.Error as error:
+            cells = taken[0].replace('"', "").split(separator)
+            yield number, cells, f": {error}. Check its quotes, or download the export again."
+            again.extendleft(reversed(taken[1:]))
+            number += 1
+            taken.clear()
 
 
 def _cells(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -23,6 +23,8 @@ class Format(NamedTuple):
     figures: tuple[str, ...]
     # None for a row of another product.
     read: Callable[[Record], Row | None]
+    # The time that a row covers, whether or not its figures can be read.
+    period: Callable[[Record], Row] = rows.period
     # What to do when a column is missing.
     fix: str = "Export it again with every column."
 
@@ -48,7 +50,7 @@ FORMATS = (
         ("start_time|start_time_iso", "input_tokens", "output_tokens"),
         _OPENAI_DATES,
         ("model",),
-        ("input_tokens", "output_tokens", "input_cached_tokens", "input_cache_write_tokens", "num_model_requests"),
+        ("input_tokens", "output_tokens", "input_cached_tokens", *rows.OPENAI_WRITES, "num_model_requests"),
         rows.openai_usage,
     ),
     Format(
@@ -62,6 +64,16 @@ FORMATS = (
         rows.anthropic_costs,
     ),
     Format(
+        "Anthropic costs by model",
+        "anthropic",
+        "costs",
+        ("usage_date_utc", "input_no_cache_usd", "output_usd", "total_usd"),
+        _ANTHROPIC_DATES,
+        ("model",),
+        (*rows.ANTHROPIC_AMOUNTS, "total_usd"),
+        rows.anthropic_costs_by_model,
+    ),
+    Format(
         "Anthropic usage",
         "anthropic",
         "usage",
@@ -72,7 +84,7 @@ FORMATS = (
         ),
         _ANTHROPIC_DATES,
         ("model_version", "model"),
-        rows.ANTHROPIC_TOKENS,
+        (*rows.ANTHROPIC_TOKENS, "requests"),
         rows.anthropic_usage,
     ),
     Format(
@@ -84,6 +96,7 @@ FORMATS = (
         ("sku_description",),
         (*rows.GOOGLE_AMOUNTS, "usage_amount", *rows.GOOGLE_SAVINGS),
         rows.cloud_billing,
+        rows.pacific_day,
         "In Reports, group by 'Date > SKU'.",
     ),
     Format(
@@ -95,16 +108,30 @@ FORMATS = (
         ("model_permaslug", "model"),
         ("cost_total", "total_cost", "byok_usage_inference", "tokens_prompt", "tokens_completion", "tokens_cached"),
         rows.openrouter_call,
+        rows.generation_period,
     ),
     Format(
         "OpenRouter daily activity",
         "openrouter",
         "costs",
-        ("date", "model|model_permaslug", "usage", "requests|prompt_tokens"),
+        ("date", "model|model_permaslug|slug", "usage", "requests|prompt_tokens"),
         ("date",),
-        ("model", "model_permaslug"),
-        ("usage", "byok_usage_inference", "requests", "prompt_tokens", "completion_tokens"),
+        ("model", "model_permaslug", "slug"),
+        ("usage", "byok_usage_inference", "byok_usage", "requests", "prompt_tokens", "completion_tokens"),
         rows.openrouter_activity,
+        rows.openrouter_day,
+    ),
+    Format(
+        "OpenRouter dashboard totals",
+        "openrouter",
+        "costs",
+        ("|".join(rows.DASHBOARD_DAYS), "total_usage"),
+        rows.DASHBOARD_DAYS,
+        ("model",),
+        ("total_usage", "request_count", "tokens_prompt", "tokens_completion"),
+        rows.openrouter_totals,
+        rows.openrouter_day,
+        "Export spend by day and model.",
     ),
 )
 

@@ -71,6 +71,8 @@ class Record(Struct, gc=False):
     cells: dict[str, str]
     where: str
     spelling: Spelling
+    # Why its cells may not be under their columns, as the rest of a sentence that starts with `where`.
+    damage: str = ""
 
     def text(self, *columns: str) -> str:
         """The first of these that is filled."""

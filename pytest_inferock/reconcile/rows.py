@@ -1,23 +1,30 @@
 """What a row of each provider's exports means."""
 
 import re
+from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cache
 
 from pytest_inferock.core.errors import InputError
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.names import Provider
+from pytest_inferock.pricing.loading import load_table
 from pytest_inferock.reconcile.billers import ALL_MODELS, BILLERS, OTHER_CHARGES, model_key, token_class
 from pytest_inferock.reconcile.figures import Amount, Figures, Row, Tokens
 from pytest_inferock.reconcile.model import TokenClass
 from pytest_inferock.reconcile.record import Record
+from pytest_inferock.reconcile.skus import is_shared
 
 _FOREIGN = "the export is not in US dollars"
 _OWN_KEY = "your own upstream key paid for part of it, and OpenRouter only estimates that part"
+_SHARED_SKU = "Google bills more than one model under this SKU"
+_DASHBOARD = "the dashboard's totals may be in another time zone, and may include what your own upstream keys paid"
+_OVERLAPPING_GROUPS = "rows that are grouped by RBAC group count some usage more than once"
 _SCOPES = ("api_key", "api_key_id", "project_id", "workspace", "workspace_id")
 _GEMINI_SERVICES = ("gemini api", "generative language")
 _BARE_MODEL = re.compile(r"(?i)(?:gpt-|o\d)[\w.-]*")
-_TOKEN_UNITS = {"": 1, "count": 1, "token": 1, "tokens": 1, "1000_tokens": 1000}
+_TOKEN_UNITS = {"count": 1, "token": 1, "tokens": 1, "1000_tokens": 1000}
 _NO_TOKENS: Tokens = {"input": 0, "cache_read": 0, "cache_write": 0, "output": 0}
 
 
@@ -41,6 +48,8 @@ def _openai_time(record: Record, column: str) -> datetime:
 def _in_period(record: Record, model: str, figures: Figures) -> Row:
     row = period(record)
     figures.scopes = frozenset(f"{name}={value.lower()}" for name in _SCOPES if (value := record.text(name)))
+    if record.text("rbac_group_id"):
+        figures.doubt = _OVERLAPPING_GROUPS
     row.model, row.figures = model, figures
     return row
 
@@ -62,7 +71,8 @@ def _priced(
 
 
 def _quantity(record: Record, column: str, unit_column: str) -> int | None:
-    factor = _TOKEN_UNITS.get(record.text(unit_column).lower())
+    # An empty unit is unknown. Older exports have no such column, and count tokens.
+    factor = _TOKEN_UNITS.get(record.text(unit_column).lower().rstrip(".")) if unit_column in record.cells else 1
     if factor is None or record.text(column).startswith("-"):
         return None
     if factor == 1:
@@ -71,24 +81,30 @@ def _quantity(record: Record, column: str, unit_column: str) -> int | None:
     return None if thousands is None else round(thousands * factor)
 
 
-def _split_input(record: Record, total: str, output: str, read: str = "", write: str = "") -> Tokens | None:
+def _split_input(record: Record, total: str, output: str, read: str = "", *writes: str) -> Tokens | None:
     """For exports whose input includes the cache counts."""
     if not (record.text(total) and record.text(output)):
         return None
     tokens: Tokens = {"input": record.required_count(total), "output": record.required_count(output)}
-    for name in ("cache_read", "cache_write"):
-        if (count := record.count(read if name == "cache_read" else write)) is not None:
-            tokens[name] = count
+    for column in (read, *writes):
+        if (count := record.count(column)) is not None:
+            name: TokenClass = "cache_read" if column == read else "cache_write"
+            tokens[name] = tokens.get(name, 0) + count
             tokens["input"] -= count
     if tokens["input"] < 0:
         raise record.error(total, "is less than the cached tokens that it includes", "Download the export again.")
     return tokens
 
 
+# The sum, and then its parts.
+OPENAI_WRITES = ("input_cache_write_tokens", "input_cache_write_30m_tokens", "input_cache_write_12h_tokens")
+
+
 def openai_usage(record: Record) -> Row:
     for column in ("input_tokens", "output_tokens"):
         record.required_count(column)
-    tokens = _split_input(record, "input_tokens", "output_tokens", "input_cached_tokens", "input_cache_write_tokens")
+    writes = OPENAI_WRITES[:1] if record.text(OPENAI_WRITES[0]) else OPENAI_WRITES[1:]
+    tokens = _split_input(record, "input_tokens", "output_tokens", "input_cached_tokens", *writes)
     batch = "batch" if record.text("batch").lower() in ("true", "1", "yes") else ""
     model = _model("openai", record.text("model"), batch, record.text("service_tier"))
     return _in_period(record, model, Figures(requests=record.count("num_model_requests"), tokens=tokens))
@@ -99,12 +115,14 @@ def openai_costs(record: Record) -> Row:
     line_item = record.text("line_item")
     tier, _, rest = line_item.rpartition("|")
     model, _, kind = rest.partition(",")
-    name = token_class(record.text("token_type") or kind)
+    # Scale Tier's token types describe capacity that was bought, and not tokens that were used.
+    is_capacity = re.search(r"(?i)scale.?tier", line_item)
+    name = "other" if is_capacity else token_class(record.text("token_type") or kind)
     tokens = None if name == "other" else _quantity(record, "quantity", "quantity_unit")
     figures = _priced(record, record.amount("amount_value"), name, tokens, record.text("amount_currency"))
     model = re.sub(r"(?i)\s+(?:text|audio|image)$", "", model.strip())
     is_fee = line_item and name == "other" and not _BARE_MODEL.fullmatch(rest.strip())
-    return _in_period(record, OTHER_CHARGES if is_fee else _model("openai", model, tier), figures)
+    return _in_period(record, OTHER_CHARGES if is_fee else _model("openai", model, tier, kind), figures)
 
 
 # The console's columns, and then the API's. `token_class` tells the class from each name.
@@ -127,7 +145,7 @@ def anthropic_usage(record: Record) -> Row:
     for column in filter(record.cells.__contains__, ANTHROPIC_TOKENS):
         name = token_class(column)
         tokens[name] += record.required_count(column) if name in ("input", "output") else record.count(column) or 0
-    return _in_period(record, _anthropic_model(record), Figures(tokens=tokens))
+    return _in_period(record, _anthropic_model(record), Figures(requests=record.count("requests"), tokens=tokens))
 
 
 def anthropic_costs(record: Record) -> Row:
@@ -141,6 +159,23 @@ def anthropic_costs(record: Record) -> Row:
     return _in_period(record, OTHER_CHARGES if is_fee else _anthropic_model(record), figures)
 
 
+ANTHROPIC_AMOUNTS = (
+    *(f"input_{kind}_usd" for kind in ("no_cache", "cache_read", "cache_write_5m", "cache_write_1h")),
+    "output_usd",
+)
+
+
+def anthropic_costs_by_model(record: Record) -> Row:
+    """One column for each token class."""
+    figures = Figures()
+    for column in filter(record.cells.__contains__, ANTHROPIC_AMOUNTS):
+        figures += _priced(record, record.amount(column), token_class(column))
+    total, parts = _priced(record, record.amount("total_usd"), "other").total, figures.total
+    if not (total and parts and parts.low <= total.high and total.low <= parts.high):
+        figures.doubt = "a row's total is not the sum of its token amounts"
+    return _in_period(record, _anthropic_model(record), figures)
+
+
 GOOGLE_AMOUNTS = ("unrounded_subtotal", "subtotal", "unrounded_subtotal_foreign", "subtotal_foreign")
 GOOGLE_SAVINGS = (
     "negotiated_savings",
@@ -150,6 +185,10 @@ GOOGLE_SAVINGS = (
     "discounts",
     "promotions_and_others",
 )
+
+
+def pacific_day(record: Record) -> Row:
+    return Row(start=record.moment("date", BILLERS["gemini"].zone))
 
 
 def cloud_billing(record: Record) -> Row | None:
@@ -166,8 +205,10 @@ def cloud_billing(record: Record) -> Row | None:
     # The subtotal is already net of savings.
     if figures.amounts is not None and (saved := sum(abs(record.amount(c) or ZERO) for c in GOOGLE_SAVINGS)):
         figures.credit_usd += saved
-    model = OTHER_CHARGES if name == "other" else _model("gemini", sku, sku)
-    return Row(start=record.moment("date", BILLERS["gemini"].zone), model=model, figures=figures)
+    start = pacific_day(record).start
+    if name != "other" and is_shared(_model("gemini", sku), start.date()):
+        figures.doubt = figures.doubt or _SHARED_SKU
+    return Row(start=start, model=OTHER_CHARGES if name == "other" else _model("gemini", sku, sku), figures=figures)
 
 
 def _openrouter_amount(record: Record, fee: str, upstream: str) -> Figures:
@@ -179,12 +220,44 @@ def _openrouter_amount(record: Record, fee: str, upstream: str) -> Figures:
     return figures
 
 
+DASHBOARD_DAYS = ("date_day", "created_at_day")
+
+
+def openrouter_day(record: Record) -> Row:
+    return Row(start=record.moment(next(column for column in (*DASHBOARD_DAYS, "date") if column in record.cells)))
+
+
 def openrouter_activity(record: Record) -> Row:
-    figures = _openrouter_amount(record, "usage", "byok_usage_inference")
+    own_key = "byok_usage" if "byok_usage" in record.cells else "byok_usage_inference"
+    figures = _openrouter_amount(record, "usage", own_key)
     figures.requests = record.count("requests")
-    figures.tokens = _split_input(record, "prompt_tokens", "completion_tokens")
-    model = _model("openrouter", record.text("model", "model_permaslug"))
-    return Row(start=record.moment("date"), model=model, figures=figures)
+    # After a hit in OpenRouter's response cache, the cached tokens need not be among the prompt's.
+    is_part = (record.count("cached_tokens") or 0) <= (record.count("prompt_tokens") or 0)
+    figures.tokens = _split_input(record, "prompt_tokens", "completion_tokens", "cached_tokens" if is_part else "")
+    model = _model("openrouter", record.text("model", "model_permaslug", "slug"))
+    return Row(start=openrouter_day(record).start, model=model, figures=figures)
+
+
+def openrouter_totals(record: Record) -> Row:
+    figures = _priced(record, record.amount("total_usage"), "other")
+    figures.requests = record.count("request_count")
+    figures.tokens = _split_input(record, "tokens_prompt", "tokens_completion")
+    figures.doubt = _DASHBOARD
+    model = _model("openrouter", record.text("model"))
+    return Row(start=openrouter_day(record).start, model=_slugs().get(model, model), figures=figures)
+
+
+@cache
+def _slugs() -> dict[str, str]:
+    """The dashboard shows titles, such as "Claude Opus 5.5". One stands for a slug if only one author has it."""
+    slugs = {_model("openrouter", name) for name in load_table("openrouter").names if re.match(r"\w.*/", name)}
+    titles = Counter(slug.partition("/")[2] for slug in slugs)
+    return {title: slug for slug in slugs if titles[title := slug.partition("/")[2]] == 1}
+
+
+def generation_period(record: Record) -> Row:
+    start = _generation_time(record, record.text("generation_id", "id"))
+    return Row(start=start or datetime.now(UTC), is_dated=start is not None)
 
 
 def openrouter_call(record: Record) -> Row:
@@ -201,10 +274,10 @@ def openrouter_call(record: Record) -> Row:
             record, "native_tokens_prompt", "native_tokens_completion", "native_tokens_cached"
         )
     figures.requests = 1
-    start = _generation_time(record, call_id)
+    when = generation_period(record)
     return Row(
-        start=start or datetime.now(UTC),
-        is_dated=start is not None,
+        start=when.start,
+        is_dated=when.is_dated,
         model=_model("openrouter", record.text("model_permaslug", "model")),
         figures=figures,
         call_id=call_id,

@@ -18,12 +18,15 @@ from pytest_inferock.reconcile.files import Export
 from pytest_inferock.reconcile.formats import Format
 from pytest_inferock.reconcile.generations import Generations
 from pytest_inferock.reconcile.model import ExportFile
+from pytest_inferock.reconcile.odd_rows import SET_ASIDE, OddRows
 from pytest_inferock.reconcile.record import Record
-from pytest_inferock.reconcile.rows import period
 
 # Sets of a day's minutes are kept as bits.
 _MINUTES = 24 * 60
 _WHOLE_DAY = (1 << _MINUTES) - 1
+_GENERATION_ID = re.compile(r"(?i)gen-[\w-]+")
+_NOT_FINAL = "the provider's figures for that day were not yet complete"
+_SPLIT_PAGES = "a day's rows may be spread over several pages; give all pages of a report in one file, in order"
 _TOTAL = re.compile(r"(?i)^(?:grand |filtered |sub-?)?totals?:?$|^(?:sum|tax):?$|\stotal$")
 
 
@@ -53,6 +56,8 @@ class Statement:
         # From each file's first day to its last: a day with no row had no usage.
         self.days: set[Day] = set()
         self._parts: defaultdict[tuple[str, Day], list[_Part]] = defaultdict(list)
+        # Why a day of usage or of costs can support no claim.
+        self._doubts: dict[tuple[str, Day], str] = {}
         exports = list({export.sha256: export for export in map(Export, paths)}.values())
         for export in exports:
             self._read(export)
@@ -60,6 +65,13 @@ class Statement:
             self.notes.append("The last page says has_more: fetch next_page too, and give every page.")
         # By kind, "usage" or "costs", and day.
         self.figures = {name: _merge(parts) for name, parts in self._parts.items() if any(p.models for p in parts)}
+        unfinished = {metrics for export in exports for metrics in export.unfinished}
+        for (kind, day), stated in self.figures.items():
+            is_split = day.provider == "anthropic" and kind.removesuffix("s") in unfinished
+            if doubt := _SPLIT_PAGES if is_split else self._doubts.get((kind, day)):
+                stated.whole_day = False
+                for figures in stated.models.values():
+                    figures.doubt = doubt
         if both := self.figures.keys() & {("costs", day) for day in self.generations.days}:
             self.figures = {name: figures for name, figures in self.figures.items() if name not in both}
             self.notes.append("The daily totals were left out on days for which single generations are listed.")
@@ -68,6 +80,14 @@ class Statement:
         reading = _Reading(export, self.generations)
         for form, record in export.records():
             reading.add(form, record)
+        reading.odd.check(sum(reading.rows.values()) + reading.foreign + reading.copies)
+        days = {day for dates in reading.dates.values() for day in dates}
+        self.notes.extend(reading.odd.notes(days))
+        doubted = reading.odd.days_in_doubt(days)
+        for form in reading.forms:
+            self._doubts.update({(form.kind, Day(form.provider, day)): SET_ASIDE for day in doubted})
+            if form.kind == "calls" and doubted:
+                self.generations.doubted |= {*doubted, None}
         for (kind, day), part in reading.parts.items():
             # A page of idle hours does not show whether it is of usage or of costs.
             if not reading.rows or any(form.kind == kind for form in reading.rows):
@@ -103,29 +123,58 @@ class _Reading:
         self.rows: defaultdict[Format, int] = defaultdict(int)
         self.copies = 0
         self.foreign = 0
+        self.forms: set[Format] = set()
+        self.odd = OddRows(export.path)
 
-    def add(self, form: Format, record: Record) -> None:
+    def add(self, form: Format | None, record: Record) -> None:
+        try:
+            if form:
+                self.forms.add(form)
+            if form is None or record.damage:
+                raise InputError(record.where + record.damage)
+            self._add(form, record)
+        except InputError as error:
+            self.odd.add(form, record, error, doubts_its_day=not (form and self._doubt_call(form, record)))
+
+    def _doubt_call(self, form: Format, record: Record) -> bool:
+        """An odd row that names its call says nothing of the day's other calls. Returns whether it does name one."""
+        call_id = record.text("generation_id", "id")
+        if form.kind != "calls" or record.damage or not _GENERATION_ID.fullmatch(call_id):
+            return False
+        try:
+            row = form.period(record)
+        except InputError:
+            row = Row(start=self._export.saved_at, is_dated=False)
+        row.model, row.call_id, row.figures = ALL_MODELS, call_id, Figures(requests=1, doubt=SET_ASIDE)
+        self._generations.add(Day(form.provider, row.start.date()), row, self._export.path.name)
+        return True
+
+    def _add(self, form: Format, record: Record) -> None:
         row = self._row(form, record)
         if row is None:
             return
-        day = Day(form.provider, row.start.date())
+        day, minutes = Day(form.provider, row.start.date()), _minutes(row, record)
+        self.odd.saw_good_row()
+        if row.figures and row.end and row.end > (self._export.refreshed_at or row.end):
+            row.figures.doubt = _NOT_FINAL
         if row.is_dated:
             self.dates[form.provider].add(day.date)
         if row.figures is None:
             for kind in ("usage", "costs"):
-                self.parts[kind, day].minutes |= _minutes(row, record)
+                self.parts[kind, day].minutes |= minutes
         elif row.call_id:
             self.rows[form] += 1
             self._generations.add(day, row, self._export.path.name)
         elif not self._is_copy(form, record, row.figures):
             self.rows[form] += 1
             part = self.parts[form.kind, day]
-            part.minutes |= _minutes(row, record)
+            part.minutes |= minutes
             add_each(part.models, {row.model: row.figures})
 
     def _row(self, form: Format, record: Record) -> Row | None:
         dated, subject = record.text(*form.dates), record.text(*form.subject)
-        if _TOTAL.search(dated) or _TOTAL.search(subject):
+        # "total" is also one of OpenAI's token types.
+        if _TOTAL.search(dated) or (_TOTAL.search(subject) and not record.text("token_type")):
             return None
         if not dated and (not subject or any(map(_TOTAL.search, record.cells.values()))):
             return None
@@ -133,10 +182,10 @@ class _Reading:
             row = form.read(record)
             self.foreign += row is None
             return row
-        if subject and not self._export.is_json:
+        if subject:
             raise InputError(f"{record.where} has no figures. If the file was cut short, download it again.")
         try:
-            return period(record)
+            return form.period(record)
         except InputError:
             # A remark under the table.
             return None

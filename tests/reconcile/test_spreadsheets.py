@@ -157,6 +157,11 @@ def test_a_missing_or_oversized_file_is_refused(workspace):
 _SAMPLES = [
     write([priced_call(provider, cache_read=900)]) for provider, ws in exports.STATEMENTS.values() for write in ws
 ]
+_SAMPLES += [
+    exports.openrouter_activity_csv([priced_call("openrouter")]),
+    exports.anthropic_costs_by_model_csv([priced_call("anthropic")]),
+    "date__day,model,total_usage,request_count\n2026-12-15,Other,0.05,1\n2026-12-16,GPT-6 Luna,1.5,2\n",
+]
 _JUNK = st.sampled_from(["", "-1", "1e-9999", "9" * 14, "9" * 30, "null", "[]", "{}", "true", '"', "0", "9999-12-31"])
 
 

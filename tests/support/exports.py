@@ -233,6 +233,49 @@ def anthropic_costs_json(calls, cost=honest):
     return as_page(results, _anthropic_bucket)
 
 
+def _analytics_page(older_page, lift):
+    rows = [
+        {"starting_at": bucket["starting_at"], "ending_at": bucket["ending_at"], **lift(result)}
+        for bucket in json.loads(older_page)["data"]
+        for result in bucket["results"]
+    ]
+    return json.dumps({"data": rows, "has_more": False, "next_page": None, "data_refreshed_at": "2027-01-01T00:00:00Z"})
+
+
+def anthropic_analytics_usage(calls, cost=honest):
+    totals = iter(group for _, _, group in groups(calls))
+
+    def lift(result):
+        group, model = next(totals), result.pop("model")
+        counts = {"requests": group.requests, "total_tokens": sum(group.tokens.values())}
+        return {"group": {"model": model, "service_tier": "standard"}, "usage": result | counts}
+
+    return _analytics_page(anthropic_usage_json(calls), lift)
+
+
+def anthropic_analytics_costs(calls, cost=honest):
+    def lift(result):
+        cents, currency = result.pop("amount"), result.pop("currency")
+        return {
+            "group": result,
+            "cost": {"amount": cents, "list_amount": cents, "currency": currency, "requests": None},
+        }
+
+    return _analytics_page(anthropic_costs_json(calls, cost), lift)
+
+
+def anthropic_costs_by_model_csv(calls, cost=honest):
+    words = {"input": "input_no_cache", "cache_read": "input_cache_read", "cache_write": "input_cache_write_5m"}
+    rows = []
+    for day, _, group in groups(calls):
+        amounts = {f"{words.get(name, name)}_usd": cost(name, usd) for name, usd in group.usd.items()}
+        amounts["total_usd"] = sum(amounts.values())
+        rows.append(
+            {"usage_date_utc": day.date(), "model": "Claude Haiku 4.5"} | {n: f"{a:.6f}" for n, a in amounts.items()}
+        )
+    return as_csv(rows)
+
+
 def cloud_billing_csv(calls, cost=honest):
     words = {"input": "input", "cache_read": "cached input", "output": "output"}
     rows = [
@@ -304,10 +347,23 @@ def openrouter_activity_json(calls, cost=honest):
             "requests": group.requests,
             "prompt_tokens": group.prompt,
             "completion_tokens": group.tokens["output"],
+            "cached_tokens": group.tokens["cache_read"],
+            "reasoning_tokens": 0,
+            "endpoint_id": "made-up",
+            "provider_name": "OpenAI",
         }
         for day, model, group in groups(calls)
     ]
     return json.dumps({"data": rows}, default=float, indent=1)
+
+
+def openrouter_activity_csv(calls, cost=honest):
+    columns = {"Date": "date", "Slug": "model_permaslug", "Usage": "usage", "BYOK Usage": "byok_usage_inference"}
+    columns |= {"Requests": "requests", "Prompt Tokens": "prompt_tokens", "Completion Tokens": "completion_tokens"}
+    rows = json.loads(openrouter_activity_json(calls, cost))["data"]
+    return as_csv(
+        [{title: row[name] for title, name in columns.items()} | {"Usage": f"{row['usage']:.6f}"} for row in rows]
+    )
 
 
 # The files that together prove a charge, and their provider.
@@ -317,6 +373,7 @@ STATEMENTS = {
     "openai-costs-alone": ("openai", (openai_costs_csv,)),
     "anthropic-csv": ("anthropic", (anthropic_usage_csv, anthropic_costs_csv)),
     "anthropic-json": ("anthropic", (anthropic_usage_json, anthropic_costs_json)),
+    "anthropic-analytics": ("anthropic", (anthropic_analytics_usage, anthropic_analytics_costs)),
     "cloud-billing": ("gemini", (cloud_billing_csv,)),
     "openrouter-csv": ("openrouter", (openrouter_csv,)),
     "openrouter-generations": ("openrouter", (openrouter_generations_json,)),
