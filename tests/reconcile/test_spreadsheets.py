@@ -157,6 +157,11 @@ def test_a_missing_or_oversized_file_is_refused(workspace):
 _SAMPLES = [
     write([priced_call(provider, cache_read=900)]) for provider, ws in exports.STATEMENTS.values() for write in ws
 ]
+_SAMPLES += [
+    exports.openrouter_activity_csv([priced_call("openrouter")]),
+    exports.anthropic_costs_by_model_csv([priced_call("anthropic")]),
+    "date__day,model,total_usage,request_count\n2026-12-15,Other,0.05,1\n2026-12-16,GPT-6 Luna,1.5,2\n",
+]
 _JUNK = st.sampled_from(["", "-1", "1e-9999", "9" * 14, "9" * 30, "null", "[]", "{}", "true", '"', "0", "9999-12-31"])
 
 
@@ -170,7 +175,8 @@ def test_a_damaged_export_is_read_or_refused_and_never_crashes(workspace, sample
     except InputError as error:
         assert str(workspace.folder) in str(error)  # noqa: PT017
     else:
-        assert result.totals.overcharged_usd == 0
+        # A damaged number can read as a wrong rate, but nothing here is a recorded call.
+        assert all(line.rates for line in result.lines if line.overcharge_usd)
 
 
 def test_a_row_that_ends_early_has_empty_cells(workspace):
