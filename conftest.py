@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from unittest import mock
@@ -16,6 +17,12 @@ settings.load_profile("seeded")
 for _name in ("SIGINT", "SIGHUP", "SIGQUIT"):
     if hasattr(signal, _name) and signal.getsignal(getattr(signal, _name)) == signal.SIG_IGN:
         signal.signal(getattr(signal, _name), signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection scans the SDKs' many classes again.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

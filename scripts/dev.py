@@ -56,6 +56,9 @@ def main(arguments: "list[str]") -> int:
         run(PYTHON, ROOT / "scripts" / "vocabularies.py", failure=no_vocabularies)
     if command == "setup":
         return 0
+    if command == "test":
+        # Many tests wait, so there are more workers than a small machine has cores. A file's tests share their set-up.
+        options = ["-n", "4", "--dist", "loadfile", *options]
     environment = {**os.environ, "PATH": os.pathsep.join([str(PYTHON.parent), *os.get_exec_path()])}
     with subprocess.Popen([PYTHON, "-m", "pytest", *options], cwd=ROOT, env=environment) as pytest:
         try:

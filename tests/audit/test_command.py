@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import preloaded
 from tests.support import recordings as r
 from tests.support.cli import inferock
 
@@ -65,7 +66,7 @@ def test_the_run_is_stored_and_every_broken_line_is_named():
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_a_receipt(stop):
     os.mkfifo("endless.jsonl")
-    with subprocess.Popen([*COMMAND, "endless.jsonl", "--report=out"], stdout=subprocess.DEVNULL) as process:
+    with preloaded.Popen([*COMMAND, "endless.jsonl", "--report=out"], stdout=subprocess.DEVNULL) as process:
         with Path("endless.jsonl").open("w") as pipe:
             pipe.write(r.json_lines(r.line()) * 2000)
             process.send_signal(stop)

@@ -177,7 +177,8 @@ def test_a_killed_worker_is_not_restarted_and_blocks_no_other(project):
         env = server.env("gemini", "openrouter")
         process = project.start(*project.consent(env), "--max-worker-restart=4", env=env)
         server.wait_for_calls(4 + 70)
-        os.kill(children_of(process)[0], signal.SIGKILL)
+        *_, gemini, _ = children_of(process)
+        os.kill(gemini, signal.SIGKILL)
         run = project.wait(process)
     assert_accounted_for(run, server)
     assert len(server.calls) == 4 + 70

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import preloaded
 from tests.support.cli import inferock
 from tests.support.provider import KEYS, LoopbackProvider
 from tests.support.proxy import LOCAL_KEY, PROMPT, Door, Served, chat
@@ -164,7 +165,7 @@ class TestRun:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with (
             LoopbackProvider() as server,
-            subprocess.Popen([*RUN, *program], env=os.environ | server.env(), **pipes) as process,
+            preloaded.Popen([*RUN, *program], env=os.environ | server.env(), **pipes) as process,
         ):
             assert process.stdout.readline() == b"200\n"
             process.send_signal(number)

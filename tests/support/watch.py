@@ -47,8 +47,13 @@ class Watched:
         return b"".join(path.read_bytes() for path in files)
 
 
-def run_project(folder, server, *args, project=None, files=None, watch=True, plugins=(), env=None, meanwhile=None):
-    """Only the plugins that are named are loaded, which is quicker. `meanwhile` is given the running process."""
+def run_project(
+    folder, server, *args, project=None, files=None, watch=True, plugins=(), env=None, meanwhile=None, fresh=False
+):
+    """Only the plugins that are named are loaded, which is quicker. `meanwhile` is given the running process.
+
+    A `fresh` interpreter has imported no HTTP library yet.
+    """
     shutil.copy(PROJECTS / "asking.py", folder)
     if project:
         shutil.copy(PROJECTS / f"{project}.py", folder / f"test_{project}.py")
@@ -60,7 +65,7 @@ def run_project(folder, server, *args, project=None, files=None, watch=True, plu
     own = {"INFEROCK_HOME": str(folder / "home"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "SERVER": server.url}
     environ = {**os.environ, **server.env(), **own, "COLUMNS": "120", **(env or {})}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
-    with preloaded.Popen(command, cwd=folder, env=environ, **options) as process:
+    with (subprocess if fresh else preloaded).Popen(command, cwd=folder, env=environ, **options) as process:
         try:
             if meanwhile:
                 meanwhile(process)

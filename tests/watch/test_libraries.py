@@ -11,7 +11,7 @@ from tests.support.watch_script import by_header
 def run(tmp_path_factory):
     with LoopbackProvider(script=by_header()) as server:
         files = {"conftest.py": "from asking import post\npost()\n"}
-        return run_project(tmp_path_factory.mktemp("libraries"), server, project="libraries", files=files)
+        return run_project(tmp_path_factory.mktemp("libraries"), server, project="libraries", files=files, fresh=True)
 
 
 def test_the_users_tests_pass(run):

@@ -24,7 +24,7 @@ CONVERSE_USD = (14 * Decimal("3.3") + 200 * Decimal("16.5")) / 10**6
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     with LoopbackProvider(script=by_header()) as server:
-        run = run_project(tmp_path_factory.mktemp("low_level"), server, project="low_level")
+        run = run_project(tmp_path_factory.mktemp("low_level"), server, project="low_level", fresh=True)
     assert run.code == 0, run.output
     return run
 

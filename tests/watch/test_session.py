@@ -102,11 +102,11 @@ def test_our_own_failure_shows_on_the_receipt_and_fails_no_test(tmp_path, server
 
 def test_a_library_without_its_hook_is_reported_and_stops_a_capped_run(tmp_path, server):
     files = {"httpx2.py": "__version__ = '99.0'\n", "test_it.py": "import httpx2\n" + PASSING}
-    run = run_project(tmp_path, server, files=files)
+    run = run_project(tmp_path, server, files=files, fresh=True)
     assert (run.code, run.receipt["status"], len(run.calls)) == (0, "incomplete", 1), run.output
     assert "httpx2 99.0 was not watched" in run.receipt["problems"][0]
 
-    run = run_project(tmp_path, server, "--inferock-spend-cap=1", files=files)
+    run = run_project(tmp_path, server, "--inferock-spend-cap=1", files=files, fresh=True)
     assert (run.code, len(server.calls)) == (2, 1)
 
 
