@@ -1,5 +1,6 @@
 """US dollars as Decimals, and how they are written."""
 
+from collections.abc import Callable, Iterable
 from decimal import ROUND_CEILING, Decimal, InvalidOperation
 
 from pytest_inferock.core.errors import SettingsError
@@ -8,6 +9,8 @@ ZERO = Decimal(0)
 CENT = Decimal("0.01")
 MILLION = Decimal(1_000_000)
 PRICING_UNKNOWN = "pricing unknown — add model price"
+# One tiny amount stretches a column of larger ones no further than this.
+_MOST_COLUMN_PLACES = 6
 
 
 def digits(amount: Decimal) -> str:
@@ -24,6 +27,20 @@ def exact_usd(amount: Decimal) -> str:
 def usd(amount: Decimal) -> str:
     """Dollars for reading: cents from a dollar up, three significant digits below, so never a false $0.00."""
     return exact_usd(round(amount, _places(amount)))
+
+
+def usd_column(amounts: Iterable[Decimal | None]) -> Callable[[Decimal], str]:
+    """A way to write these amounts with the same number of decimals, and never as a false zero."""
+    sizes = [abs(amount) for amount in amounts if amount]
+    places = max(_places(max(sizes)), min(1 - min(sizes).adjusted(), _MOST_COLUMN_PLACES)) if sizes else 2
+
+    def write(amount: Decimal) -> str:
+        sign, rounded = "-" if amount < 0 else "", round(abs(amount), places)
+        if amount and not rounded:
+            return f"{'>' if sign else '<'} {sign}${Decimal(10) ** -places:f}"
+        return f"{sign}${rounded:,f}"
+
+    return write
 
 
 def rounded_up(amount: Decimal) -> Decimal:

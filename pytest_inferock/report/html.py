@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from pytest_inferock.core.money import exact_usd, usd
+from pytest_inferock.core.money import exact_usd, usd, usd_column
 from pytest_inferock.core.text import count, duration, printable
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.providers.registry import TITLES
@@ -34,5 +34,6 @@ def templates(*more_folders: Path) -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(wording=wording, charts=charts, count=count, SURFACES=SURFACES, TITLES=TITLES)
+    environment.globals.update(usd_column=usd_column)
     environment.filters.update(usd=usd, exact_usd=exact_usd, duration=duration, text=printable, number="{:,}".format)
     return environment
