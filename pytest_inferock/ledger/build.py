@@ -8,6 +8,7 @@ from itertools import chain
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.settings import Assumptions
 from pytest_inferock.ledger.derived import LostTime
+from pytest_inferock.ledger.losses import LargestLosses, Loss
 from pytest_inferock.ledger.model import Receipt, Spend
 from pytest_inferock.ledger.operations import OpenOperations
 from pytest_inferock.ledger.problems import notes_of, problems_of
@@ -31,6 +32,7 @@ class Ledger:
     receipt: Receipt
     # The calls that gained a derived signal, by id.
     amended: ScratchCalls
+    losses: list[Loss]
 
 
 def build_ledger(selection: Selection, assumptions: Assumptions | None = None, *, derive: bool = True) -> Ledger:
@@ -66,6 +68,7 @@ class _Builder:
         self._sections: dict[tuple[str, Provider], Section] = {}
         self._timeline = TimelineBuilder()
         self._amended = ScratchCalls()
+        self._losses = LargestLosses()
         for run in self._runs.values():
             for planned in run.suite.planned if run.suite else ():
                 self._section(run.id, planned.provider)
@@ -121,7 +124,7 @@ class _Builder:
             until=self._selection.until,
             runs=runs,
         )
-        return Ledger(receipt, self._amended)
+        return Ledger(receipt, self._amended, self._losses.dearest_first())
 
     def _name(self, run: Run) -> str:
         over_a_period = self._selection.since or self._selection.until
@@ -143,5 +146,6 @@ class _Builder:
     def _collect(self, signalled: Iterable[tuple[Call, Call]]) -> None:
         for stored, final in signalled:
             self._timeline.mark_signal(final)
+            self._losses.add(final)
             if final is not stored:
                 self._amended.add(final)

@@ -112,6 +112,7 @@ class Finding(Struct, kw_only=True):
     liability: Liability
     count: int = 0
     money_loss_usd: Decimal = ZERO
+    provider_recognized_usd: Decimal = ZERO
     possible_loss_usd: Decimal = ZERO
     # Before overlaps are merged, so it can pass the total.
     time_loss_ms: int = 0

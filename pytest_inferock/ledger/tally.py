@@ -136,8 +136,9 @@ class Tally:
             finding.possible_loss_usd += possible
             finding.count += 1
             finding.money_loss_usd += loss
+            finding.provider_recognized_usd += loss if signal.recognized_by else ZERO
             finding.time_loss_ms += signal.time_loss_ms
-            finding.examples.append(_example(call, signal))
+            finding.examples.append(example_of(call, signal))
             if len(finding.examples) > 4 * EXAMPLES_PER_FINDING:
                 finding.examples = _dearest(finding.examples)
 
@@ -236,14 +237,14 @@ def dearest_first(rows: Iterable[Spend]) -> list[Spend]:
     for row in rows:
         by_name.setdefault(row.name, []).append(row)
     ranked = sorted(
-        (_sum_spend(name, same) for name, same in by_name.items()),
+        (sum_spend(name, same) for name, same in by_name.items()),
         key=lambda row: (-row.spent_usd, -row.mocked_usd, row.name),
     )
     rest = ranked[MOST_SPEND_ROWS:]
-    return ranked[:MOST_SPEND_ROWS] + ([_sum_spend(f"({count(len(rest), 'other')})", rest)] if rest else [])
+    return ranked[:MOST_SPEND_ROWS] + ([sum_spend(f"({count(len(rest), 'other')})", rest)] if rest else [])
 
 
-def _sum_spend(name: str, rows: list[Spend]) -> Spend:
+def sum_spend(name: str, rows: list[Spend]) -> Spend:
     return Spend(
         name=name,
         calls=sum(row.calls for row in rows),
@@ -254,7 +255,7 @@ def _sum_spend(name: str, rows: list[Spend]) -> Spend:
     )
 
 
-def _example(call: Call, signal: Signal) -> Example:
+def example_of(call: Call, signal: Signal) -> Example:
     return Example(
         call_id=call.id,
         where=call.task or call.source,
