@@ -40,5 +40,5 @@ def finish(selection: Selection, folder: Path, assumptions: Assumptions | None =
     from pytest_inferock.report.report import append_step_summary, publish
 
     report = publish(selection, folder, assumptions)
-    append_step_summary(report.receipt)
+    append_step_summary(report)
     return RunResult(report, unwritten=report.error is not None)

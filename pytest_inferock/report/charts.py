@@ -1,7 +1,9 @@
 """The numbers behind the charts. The templates draw them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from math import floor, log10
 
 from pytest_inferock.core.money import usd
 from pytest_inferock.core.text import count, duration
@@ -25,13 +27,31 @@ class Column:
 class ColumnChart:
     columns: list[Column]
     slots: int
-    # Said at the top of the scale, and along the axis.
+    # Said above the chart, and along its foot.
     peak: str
     axis: list[str]
+    # Writes a value on the vertical axis. Without it there is none, and `peak` must say how high the chart is.
+    write: Callable[[float], str] | None = None
+    # What the foot measures.
+    axis_title: str = ""
 
     @property
     def highest(self) -> float:
-        return max((column.value for column in self.columns), default=0) or 1
+        """With a vertical axis, a round number whose half is round too."""
+        most = max((column.value for column in self.columns), default=0) or 1
+        if not self.write:
+            return most
+        unit = 10.0 ** floor(log10(most))
+        return next(step * unit for step in (2, 4, 6, 8, 10) if step * unit >= most)
+
+    @property
+    def ticks(self) -> list[str]:
+        """Of the vertical axis, from the top."""
+        return [self.write(self.highest * share) for share in (1, 0.5, 0)] if self.write else []
+
+
+def _whole(value: float) -> str:
+    return f"{value:,.0f}"
 
 
 def timeline(calls: Timeline) -> ColumnChart:
@@ -48,9 +68,11 @@ def timeline(calls: Timeline) -> ColumnChart:
         for moment in calls.moments
     ]
     slots = max(columns[-1].position + 1, _FEWEST_STEPS)
-    peak = f"{count(max(moment.calls for moment in calls.moments), 'call')} per {duration(calls.step_ms)}"
-    end = start + min(slots * step, datetime.max.replace(tzinfo=UTC) - start)
-    return ColumnChart(columns, slots, peak, [f"{start:%Y-%m-%d %H:%M:%S} UTC", f"{end:{clock}}"])
+    span = min(slots * step, datetime.max.replace(tzinfo=UTC) - start)
+    axis = [f"{start + offset:{clock}}" for offset in (timedelta(), span // 2, span)]
+    return ColumnChart(
+        columns, slots, f"Calls per {duration(calls.step_ms)}", axis, _whole, f"UTC, from {start:%Y-%m-%d}"
+    )
 
 
 def threshold_shares(segments: list[Latency]) -> ColumnChart:
@@ -62,4 +84,4 @@ def threshold_shares(segments: list[Latency]) -> ColumnChart:
         for position, (calls, name) in enumerate(zip(counts, names, strict=True))
     ]
     axis = [*(f"{share * 100:g}" for share in THRESHOLD_SHARES), "more"]
-    return ColumnChart(columns, len(columns), count(max(counts), "call"), axis)
+    return ColumnChart(columns, len(columns), "Calls", axis, _whole, "Time taken, as a percentage of the time allowed")

@@ -13,7 +13,15 @@ from pytest_inferock.core.encoding import to_json
 from pytest_inferock.core.money import exact_usd, usd
 from pytest_inferock.records.call import decode_call
 from pytest_inferock.report.folder import ReportFolder
-from pytest_inferock.report.report import CALLS_FILE, INDEX_FILE, PAGES, RECEIPT_FILE, page_hash, receipt_digest
+from pytest_inferock.report.report import (
+    CALLS_FILE,
+    INDEX_FILE,
+    PAGES,
+    RECEIPT_FILE,
+    STANDALONE,
+    page_hash,
+    receipt_digest,
+)
 
 _DOLLARS = re.compile(r"\$\d(?:[\d,]*\d)?(?:\.\d+)?")
 _AMOUNT_FIELD = re.compile(r'usd":"(\d{1,12}(?:\.\d{1,15})?)\d*"')
@@ -59,7 +67,7 @@ def changed_calls(folder: ReportFolder) -> Iterator[str]:
 def changed_pages(folder: ReportFolder) -> Iterator[str]:
     """A page that is not there misleads nobody."""
     receipt = folder.receipt
-    for name in PAGES:
+    for name in (*PAGES, *filter(STANDALONE.fullmatch, receipt.pages)):
         if (folder.path / name).is_file():
             page, digest = (folder.path / name).read_text(encoding="utf-8-sig", errors="replace"), str(receipt.digest)
             hashed = receipt.pages.get(name)

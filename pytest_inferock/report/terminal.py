@@ -1,23 +1,29 @@
 """The receipt as a screen or two of text."""
 
 import io
-from collections.abc import Iterator
-from itertools import chain
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from pytest_inferock.core.money import usd
 from pytest_inferock.core.text import count, printable
-from pytest_inferock.ledger.model import ProviderReceipt, Receipt, Spend, State
-from pytest_inferock.records.surfaces import SURFACES
+from pytest_inferock.ledger.model import State
 from pytest_inferock.report import wording
-from pytest_inferock.report.report import Report
+from pytest_inferock.report.report import Report, standalone_name
+from pytest_inferock.report.view.figures import Tone
+from pytest_inferock.report.view.findings import FindingView
+from pytest_inferock.report.view.grid import Grid
+from pytest_inferock.report.view.spending import SpendTable
+from pytest_inferock.report.view.whole import Heading, View, view_of
 
 _STYLES: dict[State, str] = {"watched-clean": "green", "signal": "bold red", "not-openable": "yellow"}
-_EXAMPLES_SHOWN = 3
-_TASKS_SHOWN = 10
+_TONES: dict[Tone, str] = {"plain": "", "good": "green", "caution": "yellow", "bad": "red"}
+# Later findings get a line and one call, and later savings only a line.
+_TOLD_IN_FULL = 5
+_CALLS_SHOWN = 3
+_SPEND_ROWS_SHOWN = 10
 _UNWRAPPED = 2000
 _FEWEST_COLUMNS = 4
 _GRID_LABEL_WIDTH = 27
@@ -54,89 +60,106 @@ def heading(text: str, style: str = "bold") -> RenderableType:
 
 
 def _blocks(report: Report, width: int) -> Iterator[RenderableType]:
-    receipt = report.receipt
-    yield line(wording.title(receipt), "bold", indent=0)
-    if receipt.label:
-        yield line(wording.SIMULATED, "bold magenta", indent=0)
-    yield line(wording.scope(receipt), "dim", indent=0)
-    yield f"\n{wording.headline(receipt.totals)}"
-    if checked := wording.checked_line(receipt.totals):
-        yield line(checked, "dim", indent=0)
-    if receipt.totals.possible_loss_usd:
-        yield line(wording.possible_line(receipt.totals), "yellow", indent=0)
-    if receipt.problems:
-        yield heading("Incomplete", "bold red")
-        yield from map(line, receipt.problems)
-    if receipt.totals.failed_calls:
-        yield heading(wording.failed_heading(receipt.totals), "bold yellow")
-        yield from map(line, wording.failed_lines(receipt))
-    if not receipt.providers:
-        yield heading("No provider call was seen, so no surface was watched.", "yellow")
-    columns = max(_FEWEST_COLUMNS, (width - _GRID_LABEL_WIDTH) // _GRID_COLUMN_WIDTH)
-    for start in range(0, len(receipt.providers), columns):
-        yield ""
-        yield from _grid(receipt, receipt.providers[start : start + columns])
-    yield from _signals(receipt)
-    if closed := wording.closed_rows(receipt):
-        yield heading("Not openable")
-        yield from (line(f"{rows}: {reason}") for rows, reason in closed)
-    if receipt.tasks and not any(run.suite for run in receipt.runs):
-        yield heading("Cost per test, dearest first")
-        yield from _spend(receipt.tasks)
-    for name, rows in receipt.labels.items():
-        yield heading(printable(f"Cost by {name}"))
-        yield from _spend(rows)
-    yield from _providers(receipt)
-    yield heading("Combined (SIMULATED)" if receipt.label else "Combined")
-    yield from map(line, chain(wording.ledger_lines(receipt), receipt.notes))
-    yield line(wording.credit(receipt), "dim")
+    view = view_of(report.receipt, report.losses, report.folder, _SPEND_ROWS_SHOWN)
+    yield from _summary(view)
+    yield from _heading(view.headings["findings"])
+    for found in view.findings:
+        yield from _finding(found)
+    for notice in view.notices:
+        yield heading(notice.title, "bold yellow")
+        yield from map(line, notice.lines)
+    if view.savings:
+        yield from _heading(view.headings["savings"])
+    for index, saving in enumerate(view.savings):
+        yield line(f"{saving.title}: {saving.amount} ({saving.scope})", "bold")
+        if index < _TOLD_IN_FULL:
+            yield from (line(saving.what, indent=5), *_pairs(saving.answers, indent=5))
+    for spend in view.spend:
+        yield from _spend(spend)
+    if view.more_costs:
+        yield "\n" + printable(" ".join(view.more_costs))
+    if view.providers:
+        yield from _checks(view, width)
+    yield from _heading(view.headings["notes"])
+    yield from map(line, view.notes)
+    yield line(view.credit, "dim")
     yield "\n" + printable(report.error or f"Report: {report.folder}")
+    if not report.error:
+        yield f"To send or print: {standalone_name(report.receipt)}, in that folder"
 
 
-def _grid(receipt: Receipt, sections: list[ProviderReceipt]) -> Iterator[Text]:
-    names = [printable(wording.section_name(receipt, section)) for section in sections]
-    widths = [max(len(name), _GRID_COLUMN_WIDTH - 1) for name in names]
-
-    def grid_line(label: str, cells: list[tuple[str, str]], style: str = "") -> Text:
-        padded = [(f"{text:<{width}} ", style) for (text, style), width in zip(cells, widths, strict=True)]
-        return Text.assemble(f"{label:<{_GRID_LABEL_WIDTH}}", *padded, style=style)
-
-    yield grid_line("surface", [(name, "") for name in names], "bold")
-    for surface in SURFACES:
-        rows = [section.row(surface) for section in sections]
-        yield grid_line(surface, [(wording.cell(row), _STYLES[row.state]) for row in rows])
-    yield grid_line("surfaces watched", [(f"{s.surfaces_watched}/{len(SURFACES)}", "") for s in sections], "bold")
+def _summary(view: View) -> Iterator[RenderableType]:
+    yield line(view.title, "bold", indent=0)
+    if view.label:
+        yield line(wording.SIMULATED, "bold magenta", indent=0)
+    yield line(wording.in_a_line(view.facts), "dim", indent=0)
+    yield Text(f"\n{view.headline}", "bold")
+    for figure in view.figures:
+        yield line(f"{figure.name}: {figure.meaning}", "dim")
+        yield from (line(str(remark), _TONES[remark.tone], indent=4) for remark in figure.remarks)
+    yield from (line(text, "dim") for text in view.small_print)
 
 
-def _signals(receipt: Receipt) -> Iterator[RenderableType]:
-    if receipt.totals.signals:
-        yield heading("Signals")
-    for section in receipt.providers:
-        for finding in section.findings:
-            name = wording.section_name(receipt, section)
-            yield line(f"{name}: {finding.code} ×{finding.count:,} ({wording.booked(finding)})", "red")
-            for example in finding.examples[:_EXAMPLES_SHOWN]:
-                yield line(f"{wording.place(example)}: {example.signal.evidence}", indent=4)
-            if finding.count > _EXAMPLES_SHOWN:
-                yield line(f"and {finding.count - _EXAMPLES_SHOWN:,} more, in calls.jsonl", "dim", indent=4)
+def _heading(words: Heading) -> Iterator[RenderableType]:
+    yield heading(words.title)
+    if words.intro:
+        yield line(words.intro, "dim")
 
 
-def _spend(rows: list[Spend]) -> Iterator[RenderableType]:
-    shown = rows[:_TASKS_SHOWN]
-    for task in shown:
-        mocked = f"  (mocked: {usd(task.mocked_usd)})" if task.mocked_usd else ""
-        signals = f"  [{count(task.signals, 'signal')}]" if task.signals else ""
-        yield printable(f"  {wording.cost(task):<12} {count(task.calls, 'call'):<10} {task.name}{mocked}{signals}")
-    if len(rows) > len(shown):
-        yield line("and more, in the report", "dim")
+def _pairs(pairs: Iterable[tuple[str, str]], indent: int = 2) -> Iterator[RenderableType]:
+    return (line(f"{name}: {text}", indent=indent) for name, text in pairs)
 
 
-def _providers(receipt: Receipt) -> Iterator[RenderableType]:
-    if receipt.providers:
-        yield heading("Providers")
-    for section in receipt.providers:
-        yield printable(f"  {wording.section_name(receipt, section)}: {wording.section_summary(section)}")
-        details = [wording.latency_line(latency) for latency in section.latency]
-        details += [wording.exposure_line(section.exposure)] if section.exposure else []
-        details += [f"run {section.run_id}"] if len(receipt.runs) > 1 else []
-        yield from (line(detail, "dim", indent=4) for detail in details)
+def _finding(found: FindingView) -> Iterator[RenderableType]:
+    in_full = found.number <= _TOLD_IN_FULL
+    yield line(f"{found.number}. {found.title}: {found.measure} {found.amount}", f"bold {_TONES[found.tone]}")
+    yield line(f"{found.scope} · {found.code}", "dim", indent=5)
+    if in_full:
+        yield line(found.what, indent=5)
+        yield from _pairs(found.answers, indent=5)
+        if found.command:
+            # Never wrapped, so that it can be copied.
+            yield Text(printable(f"       {found.command}"), "bold")
+    shown = found.calls[: _CALLS_SHOWN if in_full else 1]
+    for text, calls in Counter(f"{call.place}: {call.evidence}" for call in shown).items():
+        yield line(text + (f" (×{calls})" if calls > 1 else ""), "dim", indent=5)
+    if in_full and (more := found.beyond(len(shown))):
+        yield line(more, "dim", indent=5)
+
+
+def _spend(spend: SpendTable) -> Iterator[RenderableType]:
+    yield heading(printable(spend.title))
+    cost_width = max(len(row.cost) for row in spend.rows)
+    for row in spend.rows:
+        remark = row.remark and f"  [{row.remark}]"
+        yield printable(f"  {row.cost:>{cost_width}}  {count(row.calls, 'call'):<10} {row.name}{remark}")
+    if spend.caption:
+        yield line(spend.caption, "dim")
+
+
+def _checks(view: View, width: int) -> Iterator[RenderableType]:
+    yield from _heading(view.headings["grid"])
+    columns = max(_FEWEST_COLUMNS, (width - _GRID_LABEL_WIDTH) // _GRID_COLUMN_WIDTH)
+    for start in range(0, len(view.grid.columns), columns):
+        yield ""
+        yield from _grid(view.grid, slice(start, start + columns))
+    if view.grid.closed:
+        yield from _heading(view.headings["closed"])
+        yield from _pairs(view.grid.closed)
+    yield from _heading(view.headings["providers"])
+    for provider in view.providers:
+        yield printable(f"  {provider.name}: spent {provider.spent} · {provider.summary}")
+        yield from (line(speed, "dim", indent=4) for speed in provider.speed)
+
+
+def _grid(grid: Grid, shown: slice) -> Iterator[Text]:
+    rows = [
+        ("surface", "bold", [(printable(column.name), "") for column in grid.columns[shown]]),
+        *((row.id, "", [(str(cell), _STYLES[cell.state]) for cell in row.cells[shown]]) for row in grid.rows),
+        ("surfaces watched", "bold", [(column.watched, "") for column in grid.columns[shown]]),
+    ]
+    columns = zip(*(cells for _, _, cells in rows), strict=True)
+    widths = [max(_GRID_COLUMN_WIDTH - 1, *(len(text) for text, _ in column)) for column in columns]
+    for label, style, cells in rows:
+        padded = [(f"{text:<{width}} ", colour) for (text, colour), width in zip(cells, widths, strict=True)]
+        yield Text.assemble(f"{label:<{_GRID_LABEL_WIDTH}}", *padded, style=style)

@@ -137,8 +137,8 @@ def test_markup_in_a_model_name_or_an_excerpt_is_shown_as_text(page, tmp_path):
         download.value.save_as(tmp_path / "receipt.html")
         for address in (page.url, (tmp_path / "receipt.html").as_uri()):
             page.goto(address)
-            page.get_by_role("link", name="BROKEN_OUTPUT").click()
-            page.locator("#output_integrity").get_by_text(f"'{MARKUP}'").wait_for()
+            page.get_by_role("link", name="See the call below").first.click()
+            page.locator("#calls-1").get_by_text(f"'{MARKUP}'").wait_for()
             assert page.locator("img, b").count() == 0
 
 
@@ -149,6 +149,7 @@ def test_the_receipt_works_by_keyboard_at_phone_width_in_the_dark(page, tmp_path
     page.goto((tmp_path / "report" / "receipt.html").as_uri())
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    assert page.get_by_text("floor: the call's cost of").first.is_visible()
+    assert page.url.endswith("#calls-1")
+    assert page.get_by_text("the call's cost of").first.is_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(15, 18, 23)"

@@ -100,6 +100,7 @@ def line_of(text, call_id):
         ("receipt.json", lambda text: text.replace('"cap_usd": null', '"cap_usd": "1"'), "digest does not match"),
         ("receipt.json", lambda text: text.replace('"calls": 5', '"calls": "five"', 1), "totals.calls"),
         ("receipt.md", lambda text: text.replace("$0.0002", "$200"), "receipt.md does not say"),
+        ("inferock-receipt-run.html", lambda text: text.replace("$0.0002", "$200"), "receipt-run.html does not say"),
     ],
 )
 def test_verify_names_what_changed(report, file, change, named):
@@ -208,7 +209,7 @@ def resealed(report, change):
     calls = hashlib.sha256((report / "calls.jsonl").read_bytes()).hexdigest()
     old, receipt["digest"] = receipt["digest"], receipt_digest(receipt, calls)
     (report / "receipt.json").write_text(json.dumps(receipt))
-    for page in ("receipt.md", "receipt.html"):
+    for page in receipt["pages"]:
         (report / page).write_text((report / page).read_text().replace(old, receipt["digest"]))
     return inferock("verify", report)
 

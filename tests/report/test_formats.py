@@ -37,8 +37,9 @@ def test_the_page_stays_small_and_needs_nothing_else(tmp_path):
     with Store(None) as store:
         publish(store_run(store, calls), tmp_path)
     page = (tmp_path / "receipt.html").read_text()
-    assert len(page) < 120_000
-    assert "And 3,995 more, in calls.jsonl." in page
+    assert len(page) < 200_000
+    assert (tmp_path / "receipt.json").stat().st_size < 200_000
+    assert f"Not listed: 3,800 more calls, which lost ${3800 * 0.0002:.2f}." in page
     assert not re.search(r"<script|<link|<img|src=|href=\"[^#]|url\([^#]|@import", page)
 
 

@@ -65,7 +65,7 @@ def test_a_cost_that_is_unknown_or_partly_known_is_marked(shown):
     ]
     _, receipt, texts = shown(calls, mode="watch")
     costs = {line.split()[-1]: line[:14].strip() for line in texts[0].splitlines() if " test_" in line}
-    assert costs == {"test_unknown": "unknown", "test_partly": "≥ $0.0002", "test_known": "$0.0002"}
+    assert costs == {"test_unknown": "unknown", "test_partly": "≥ $0.000200", "test_known": "$0.000200"}
     assert receipt["totals"]["underpriced_calls"] == 1
     assert all("the cost is a lower bound, because the image tool" in text for text in texts)
 
@@ -85,7 +85,7 @@ def test_a_possible_loss_is_shown_and_passes_the_default_gate(shown):
         "0",
         "0.0002",
     )
-    assert all("possible loss $0.0002" in text for text in texts)
+    assert all("possible loss of $0.0002" in text for text in texts)
     assert inferock("receipt", "--fail-on=signal").returncode == 1
 
 
