@@ -10,6 +10,7 @@ from pytest_inferock.core.names import Provider
 from pytest_inferock.core.settings import Assumptions
 from pytest_inferock.ledger.derived import LostTime
 from pytest_inferock.ledger.labels import LabelSpend
+from pytest_inferock.ledger.losses import LargestLosses, Loss
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.ledger.operations import OpenOperations
 from pytest_inferock.ledger.problems import notes_of, problems_of
@@ -33,6 +34,7 @@ class Ledger:
     receipt: Receipt
     # The calls that gained a derived signal, by id.
     amended: ScratchCalls
+    losses: list[Loss]
 
 
 class Observer(Protocol):
@@ -88,6 +90,7 @@ class _Builder:
         self._timeline = TimelineBuilder()
         self._labels = LabelSpend()
         self._amended = ScratchCalls()
+        self._losses = LargestLosses()
         for run in self._runs.values():
             for planned in run.suite.planned if run.suite else ():
                 self._section(run.id, planned.provider)
@@ -144,7 +147,7 @@ class _Builder:
             until=self._selection.until,
             runs=runs,
         )
-        return Ledger(receipt, self._amended)
+        return Ledger(receipt, self._amended, self._losses.dearest_first())
 
     def _name(self, run: Run) -> str:
         over_a_period = self._selection.since or self._selection.until

@@ -132,8 +132,9 @@ class Tally:
             finding.possible_loss_usd += possible
             finding.count += 1
             finding.money_loss_usd += loss
+            finding.provider_recognized_usd += loss if signal.recognized_by else ZERO
             finding.time_loss_ms += signal.time_loss_ms
-            finding.examples.append(_example(call, signal))
+            finding.examples.append(example_of(call, signal))
             if len(finding.examples) > 4 * EXAMPLES_PER_FINDING:
                 finding.examples = _dearest(finding.examples)
 
@@ -256,7 +257,7 @@ def sum_spend(name: str, rows: Iterable[Spend]) -> Spend:
     return total
 
 
-def _example(call: Call, signal: Signal) -> Example:
+def example_of(call: Call, signal: Signal) -> Example:
     return Example(
         call_id=call.id,
         where=call.task or call.source,
