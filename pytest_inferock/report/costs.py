@@ -7,14 +7,15 @@ from typing import TextIO
 from rich.console import RenderableType
 from rich.table import Table
 
-from pytest_inferock.core.money import usd, usd_column
+from pytest_inferock.core.money import usd_column
 from pytest_inferock.core.spreadsheet import Cell, write_csv
 from pytest_inferock.core.text import count, printable
 from pytest_inferock.ledger.cost_split import PARTS, Cost
 from pytest_inferock.ledger.costs import LABEL_PREFIX, MOST_GROUPS, OVERFLOW, Costs, Group, sum_groups
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.report import wording
-from pytest_inferock.report.terminal import heading, line
+from pytest_inferock.report.terminal import heading, line, savings
+from pytest_inferock.report.view.whole import view_of
 
 MOST_TABLE_ROWS = 200
 # The receipt's notes that bear on an amount or on which calls were counted.
@@ -52,33 +53,24 @@ def caveats(costs: Costs) -> list[str]:
 
 
 def blocks(costs: Costs) -> Iterator[RenderableType]:
-    receipt = costs.receipt
+    receipt, view = costs.receipt, view_of(costs.receipt)
     yield line(f"Costs by {', '.join(costs.by)}: {wording.subject(receipt)}, {receipt.status}", "bold", indent=0)
     if receipt.label:
         yield line(wording.SIMULATED, "bold magenta", indent=0)
-    yield line(wording.scope(receipt), "dim", indent=0)
+    yield line(wording.in_a_line(view.facts), "dim", indent=0)
     if real := [group for group in costs.groups if group.spent.calls]:
         yield ""
         yield _table(costs.by, real, lambda group: group.spent, real=True)
     if mocked := [group for group in costs.groups if group.mocked.calls]:
         yield heading("Mocked or replayed: not spent, but what these calls would have cost")
         yield _table(costs.by, mocked, lambda group: group.mocked, real=False)
-    yield from _avoidable(receipt)
+    yield from savings(view)
     said = caveats(costs)
     if max(len(real), len(mocked)) > MOST_TABLE_ROWS:
         said.append(f"A table shows {MOST_TABLE_ROWS} groups; --format csv or json gives them all.")
     if said:
         yield ""
         yield from (line(caveat, "yellow", indent=0) for caveat in said)
-
-
-def _avoidable(receipt: Receipt) -> Iterator[RenderableType]:
-    if receipt.avoidable:
-        yield heading(f"Avoidable spend: {usd(receipt.totals.avoidable_usd)}")
-    for found in receipt.avoidable:
-        yield line(f"{usd(found.usd)}: {found.what}")
-        details = (str(found.arithmetic), found.where and f"From {wording.some(found.where)}.", str(found.change))
-        yield from (line(detail, indent=4) for detail in details if detail)
 
 
 def _figures(group: Group, receipt: Receipt) -> dict[str, Cell]:

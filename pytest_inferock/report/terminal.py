@@ -68,12 +68,7 @@ def _blocks(report: Report, width: int) -> Iterator[RenderableType]:
     for notice in view.notices:
         yield heading(notice.title, "bold yellow")
         yield from map(line, notice.lines)
-    if view.savings:
-        yield from _heading(view.headings["savings"])
-    for index, saving in enumerate(view.savings):
-        yield line(f"{saving.title}: {saving.amount} ({saving.scope})", "bold")
-        if index < _TOLD_IN_FULL:
-            yield from (line(saving.what, indent=5), *_pairs(saving.answers, indent=5))
+    yield from savings(view)
     for spend in view.spend:
         yield from _spend(spend)
     if view.more_costs:
@@ -86,6 +81,15 @@ def _blocks(report: Report, width: int) -> Iterator[RenderableType]:
     yield "\n" + printable(report.error or f"Report: {report.folder}")
     if not report.error:
         yield f"To send or print: {standalone_name(report.receipt)}, in that folder"
+
+
+def savings(view: View) -> Iterator[RenderableType]:
+    if view.savings:
+        yield from _heading(view.headings["savings"])
+    for index, saving in enumerate(view.savings):
+        yield line(f"{saving.title}: {saving.amount} ({saving.scope})", "bold")
+        if index < _TOLD_IN_FULL:
+            yield from (line(saving.what, indent=5), *_pairs(saving.answers, indent=5))
 
 
 def _summary(view: View) -> Iterator[RenderableType]:
