@@ -12,6 +12,7 @@ from msgspec import Struct, field
 
 from pytest_inferock.core.money import MILLION, ZERO
 from pytest_inferock.core.names import Provider, Wire
+from pytest_inferock.records.asked import Asked
 from pytest_inferock.records.counts import Basis
 from pytest_inferock.records.serving import Sample
 from pytest_inferock.records.signal import Liability, Signal
@@ -147,7 +148,7 @@ class Recount(Struct, frozen=True, omit_defaults=True, gc=False):
 class Prefix(Struct, frozen=True, array_like=True, gc=False):
     """[hashes, seconds, exact, read rate]: what a request marked for the cache."""
 
-    # One for each marker, the longest prefix last. Their key ends with the process that made them.
+    # One for each marker, the longest prefix last. Their key is the secret of the home.
     hashes: tuple[str, ...]
     # How long the longest lasts after each use.
     seconds: int
@@ -235,6 +236,7 @@ class Call(Struct, kw_only=True, omit_defaults=True, gc=False):
     # It records a fetch. A receipt joins all the records of one response id into one call.
     fetched: Fetched | None = None
     prefix: Prefix | None = None
+    asked: Asked | None = None
 
     recount: Recount | None = None
     rerun: Rerun | None = None
