@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from pytest_inferock.core.hashing import Hasher
 from pytest_inferock.core.names import Family
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.grading.tokens.counting import Tokenizers
@@ -23,6 +24,7 @@ class Case(Struct, gc=False):
     call: Call
     tokenizers: Tokenizers
     settings: Settings
+    hasher: Hasher
     checks: list[Check] = field(default_factory=list)
     signals: list[Signal] = field(default_factory=list)
 

@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from urllib.parse import parse_qs
 
 from msgspec.structs import replace
 
+from pytest_inferock.core.hashing import Hasher
+from pytest_inferock.core.home import Home
 from pytest_inferock.core.labels import LABELS_VARIABLE, parse_labels
 from pytest_inferock.core.money import MILLION, ZERO
 from pytest_inferock.core.names import Provider
@@ -20,7 +22,7 @@ from pytest_inferock.grading.charge import with_charge
 from pytest_inferock.grading.detectors.accounting import is_countable
 from pytest_inferock.grading.detectors.identity import attempt_of
 from pytest_inferock.grading.detectors.registry import DETECTORS
-from pytest_inferock.grading.prefix import prefix_of
+from pytest_inferock.grading.prefix import note_prompt
 from pytest_inferock.grading.tokens.counting import Tokenizers, openai_vocabulary
 from pytest_inferock.pricing.bill import price_rejection, price_reply
 from pytest_inferock.pricing.book import PriceBook
@@ -51,9 +53,16 @@ class Grader:
         self._settings = settings
         self._labels = parse_labels(os.environ.get(LABELS_VARIABLE, ""), LABELS_VARIABLE)
         self._tokenizers = Tokenizers(may_download=may_download)
+        self._home = Home()
+
+    @cached_property
+    def _hasher(self) -> Hasher:
+        """Not made at the start, when the home may not exist yet."""
+        return Hasher(self._home.key())
 
     def warm(self, provider: Provider, model: str) -> None:
         """Load what grading this model needs, so that no timed call waits for it."""
+        _ = self._hasher
         with suppress(Unpriced):
             self.prices.listing(provider, model)
         family = family_of(provider, model)
@@ -130,14 +139,14 @@ class Grader:
         if call.outcome == "queued":
             call.unpriced_reason = _STILL_QUEUED
         call.segment = _segment(request, reply, call)
-        case = Case(exchange, request, reply, call, self._tokenizers, self._settings)
+        case = Case(exchange, request, reply, call, self._tokenizers, self._settings, self._hasher)
         for detect, outcomes in DETECTORS:
             if reply.outcome in outcomes:
                 detect(case)
         if reply.outcome == "delivered":
             call.checks = tuple(case.checks)
         call.signals = tuple(case.signals)
-        call.prefix = prefix_of(case, self.prices)
+        note_prompt(case, self.prices)
         charged = billing.charge_usd if billing else None
         if charged is not None and charged.is_finite() and 0 <= charged <= MILLION:
             return with_charge(call, Charge(charged))

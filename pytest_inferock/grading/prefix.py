@@ -1,4 +1,4 @@
-"""Notes what the ledger needs to see that a cached prefix was written again."""
+"""Notes what the ledger needs to compare one call's prompt with another's."""
 
 import re
 from decimal import Decimal
@@ -6,13 +6,24 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from pytest_inferock.grading.case import Case
+from pytest_inferock.grading.detectors.output import cut_by_own_limit
 from pytest_inferock.pricing.bill import price_reply
 from pytest_inferock.pricing.book import PriceBook
+from pytest_inferock.pricing.caching import CacheRule, cache_rule
 from pytest_inferock.providers.access import KEY_HEADERS
 from pytest_inferock.providers.catalog import family_by_name
-from pytest_inferock.records.call import Prefix
+from pytest_inferock.records.asked import (
+    OPTIONS_CHARACTERS,
+    OUTLINED_MESSAGES,
+    SYSTEM,
+    Asked,
+    Cacheable,
+    Point,
+    Sampling,
+)
+from pytest_inferock.records.call import Prefix, Usage
 from pytest_inferock.wire.paths import bare_path
-from pytest_inferock.wire.prefixes import marked_prefixes
+from pytest_inferock.wire.prefixes import Parts, Place
 
 _SENT_HEADERS = (*KEY_HEADERS, "anthropic-beta", "anthropic-workspace-id", "openai-organization", "openai-project")
 # A recorder that removes the key may leave these.
@@ -20,24 +31,47 @@ _ACCOUNT_HEADERS = ("anthropic-organization-id", "anthropic-workspace-id", "open
 # All but its access key changes with each request.
 _AWS_SIGNATURE = re.compile(r"/\d{8}/.*")
 _CITING = re.compile(rb'"citations":\s*\{\s*"enabled":\s*true')
+_EARLIER_REASONING = (b'"signature"', b'"redacted_thinking"', b'"encrypted_content"')
+# With these, the model does not read all that the request holds.
+_LEFT_UNREAD = (b'"defer_loading"', b'"context_management"', b'"cited_text"')
+# Anthropic allows no more.
+_MOST_MARKERS = 4
+# The most that a provider adds about tools or a schema. Some of it can come after any prefix.
+_ADDED_TOKENS = 1000
+_CLOSE_ENOUGH = 0.8
+_SECONDS = {"1h": 3600, "12h": 43_200}
 
 
-def prefix_of(case: Case, prices: PriceBook) -> Prefix | None:
-    request, call, billing = case.request, case.call, case.reply.billing
-    if not (request.cache_ttl and billing and call.usage and (call.usage.cache_read or call.usage.cache_write)):
-        return None
+def note_prompt(case: Case, prices: PriceBook) -> None:
+    request, call, billing, usage = case.request, case.call, case.reply.billing, case.call.usage
+    if not (call.outcome == "delivered" and request.readable and request.body and billing and usage):
+        return
     # The provider then caches what the request does not hold, or runs it at a time that we do not know.
-    if request.server_tools or request.stored_context or request.remote_media or request.batch:
-        return None
-    if (
-        call.outcome != "delivered"
-        or len(billing.parts) > 1
-        or not (marked := marked_prefixes(request.body, _scope(case)))
-    ):
-        return None
-    # Later turns can drop the reasoning from an earlier prefix, which the model then sees changed.
-    hashes = marked.hashes[-1:] if request.reasoning else marked.hashes
-    return Prefix(hashes, marked.seconds, family_by_name(call.model or "") == "claude", _read_rate(case, prices))
+    unseen = request.server_tools or request.stored_context or request.remote_media or request.batch
+    comparable = not unseen and len(billing.parts) == 1
+    marked = comparable and bool(request.cache_ttl and (usage.cache_read or usage.cache_write))
+    # A replayed call is no spend, and the suite's prompts are not the customer's to change.
+    own = bool(call.cost_usd) and not (call.mocked or case.exchange.contract.suite_task)
+    if not (marked or own):
+        return
+    rule = cache_rule(call.provider, call.route, call.model or "") if own and comparable else None
+    rule = rule if rule and usage.input >= rule.least_tokens else None
+    try:
+        split = marked or rule is not None
+        parts = Parts(request.body, _scope(case), case.hasher, split=split, marked=split and bool(request.cache_ttl))
+    except (ValueError, RecursionError):
+        return
+    if marked and parts.markers:
+        call.prefix = _prefix(case, parts, usage, prices)
+    if own:
+        said = repr([(choice.text, choice.tool_calls) for choice in case.reply.choices]).encode()
+        call.asked = Asked(
+            parts.hash(parts.end) + case.hasher.short(parts.options, OPTIONS_CHARACTERS),
+            case.hasher.short(said, 4),
+            _sampling(case, parts),
+            cut_by_own_limit(case),
+            _cacheable(case, parts, usage, rule, prices) if rule else None,
+        )
 
 
 def _scope(case: Case) -> object:
@@ -45,18 +79,87 @@ def _scope(case: Case) -> object:
     exchange, call = case.exchange, case.call
     return (
         bare_path(exchange.url).rpartition("/")[0],
-        [_AWS_SIGNATURE.sub("", exchange.request_headers.get(name, "")) for name in _SENT_HEADERS],
+        [
+            _AWS_SIGNATURE.sub("", sent) if (sent := exchange.request_headers.get(name)) else ""
+            for name in _SENT_HEADERS
+        ],
         [exchange.response_headers.get(name) for name in _ACCOUNT_HEADERS],
         (call.requested_model, call.served_model, call.served_host, case.request.media),
         bool(_CITING.search(case.request.body)),
     )
 
 
-def _read_rate(case: Case, prices: PriceBook) -> Decimal | None:
-    """What the written tokens would have paid as a read. A call's own price holds only the rates that it paid."""
+def _prefix(case: Case, parts: Parts, usage: Usage, prices: PriceBook) -> Prefix:
+    # Later turns can drop the reasoning from an earlier prefix, which the model then sees changed.
+    markers = parts.markers[-1 if case.request.reasoning else -_MOST_MARKERS :]
+    return Prefix(
+        tuple(parts.hash(marker.place, b"%d" % marker.seconds) for marker in markers),
+        markers[-1].seconds,
+        family_by_name(case.call.model or "") == "claude",
+        _rates(case, prices)[0] if usage.cache_write else None,
+    )
+
+
+def _sampling(case: Case, parts: Parts) -> Sampling | None:
+    request, temperature = case.request, parts.temperature
+    if request.server_tools or request.stored_context or request.remote_media or request.prewarm:
+        return "live"
+    if case.call.route == "embeddings" or temperature == 0:
+        return "fixed"
+    unread = any(choice.media or choice.opaque for choice in case.reply.choices)
+    return "varied" if temperature or request.choices > 1 or unread else None
+
+
+def _cacheable(case: Case, parts: Parts, usage: Usage, rule: CacheRule, prices: PriceBook) -> Cacheable:
+    request, previous = case.request, parts.previous_turn()
+    marks = [parts.end_of(place.part) if closes else place for place, _, closes in parts.markers]
+    if not marks and rule.marks_the_end and b'"explicit"' not in parts.settings:
+        marks = [parts.end]
+    start = next(iter(request.tools), None) or "".join(request.texts[:1])[:64]
+    found = Cacheable(
+        case.hasher.short(start.encode(errors="replace"), 4),
+        _SECONDS.get(request.cache_ttl or "", rule.seconds),
+        parts.hash(marks[-1]) if marks else None,
+        parts.hash(previous) if previous and marks else None,
+    )
+    if usage.cache_write:
+        outline = parts.outline(SYSTEM + OUTLINED_MESSAGES + 1)
+        found = replace(found, outline=outline, parts=(marks or [parts.end])[-1].part + 1)
+    if usage.cache_read or any(name in request.body for name in _LEFT_UNREAD):
+        return found
+    # A miss at or past a marker is not the caller's doing.
+    places = [place for place in parts.likely_shared(previous) if not marks or place < marks[0]]
+    if previous and any(name in request.body for name in _EARLIER_REASONING):
+        places = [place for place in places if place.part <= SYSTEM + 1]
+    if not (points := _points(case, parts, sorted(places), usage.input, rule.least_tokens)):
+        return found
+    read, write = _rates(case, prices)
+    return found if read is None or write is None else replace(found, points=points, rates=(read, write))
+
+
+def _points(case: Case, parts: Parts, places: list[Place], billed: int, least: int) -> tuple[Point, ...]:
+    """No usage gives a prefix's size. It is at least its words, or the input less a token for each other byte."""
+    request, sizes = case.request, {}
+    added = _ADDED_TOKENS if request.tools or request.output_schema else 0
+    for place in places:
+        if (size := parts.size(place)) >= least:
+            # Nothing bounds the tokens of media that may come after it.
+            sizes[place] = 0 if request.media and place != parts.end else billed - added - (len(request.body) - size)
+    # Counting words is the slower way.
+    loose = [place for place, tokens in sizes.items() if tokens < billed * _CLOSE_ENOUGH]
+    for place, words in zip(loose, parts.words(loose), strict=True):
+        sizes[place] = max(sizes[place], words if words < billed else 0)
+    return tuple(Point(parts.hash(place), place.part, tokens) for place, tokens in sizes.items() if tokens >= least)
+
+
+def _rates(case: Case, prices: PriceBook) -> tuple[Decimal | None, Decimal | None]:
+    """To read, and to write at a known premium. A call's own price holds only the rates that it paid."""
     call, billing = case.call, case.reply.billing
-    if not (billing and call.price and call.usage and call.usage.cache_write):
-        return None
-    all_read = replace(billing, parts=tuple(replace(part, cache_read=part.input) for part in billing.parts))
-    price = price_reply(prices, call.provider, case.request, replace(case.reply, billing=all_read), call.started_at)
-    return price.rate("cache_read") if price else None
+    if not (billing and call.price):
+        return None, None
+    both = replace(billing.parts[0], cache_read=1, cache_write=1, cache_write_1h=0, cache_write_12h=0)
+    reply = replace(case.reply, billing=replace(billing, parts=(both,)))
+    if not (price := price_reply(prices, call.provider, case.request, reply, call.started_at)):
+        return None, None
+    write = price.rate("cache_write")
+    return price.rate("cache_read"), None if write == price.rate("input") else write

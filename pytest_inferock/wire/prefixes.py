@@ -1,78 +1,214 @@
-"""The prefixes that a request marks for the cache, as hashes that mean nothing outside this process."""
+"""A request in any format as the parts that a model reads in order, and keyed hashes of its prefixes.
+
+Bytes are hashed as they were sent, less their cache markers, which move on with each turn.
+"""
 
 import re
 from collections.abc import Iterator
-from hashlib import blake2b
-from os import urandom
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
+from msgspec import Raw, Struct
 
-# Never stored, so nobody can test a guess at a prompt against a stored hash, however short the prompt is.
-_KEY = urandom(32)
-_HASH_BYTES = 6
-# Anthropic allows no more.
-_MOST_MARKERS = 4
-# Each marker's name, and the seconds that it lasts unless it says otherwise.
-_MARKERS = {"cache_control": 300, "cachePoint": 300, "prompt_cache_breakpoint": 1800}
-# Quotes inside a JSON string are escaped, so a prompt that only mentions a marker does not match.
-_ANY_MARKER = re.compile(f'"(?:{"|".join(_MARKERS)})"'.encode())
-# In the order in which a model reads them.
-_PROMPT_FIELDS = ("tools", "system", "instructions", "messages", "input")
+from pytest_inferock.core.hashing import Hasher
+from pytest_inferock.records.asked import NO_PART, OUTLINE_CHARACTERS, SYSTEM, TOOLS
+
+_SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
+_MESSAGE_FIELDS = ("messages", "input", "contents")
 # Any other field may be part of what is cached, so a change in it makes another prefix.
 _NEVER_CACHED = {
     *("max_tokens", "max_completion_tokens", "max_output_tokens", "inferenceConfig", "requestMetadata", "metadata"),
     *("stream", "stream_options", "temperature", "top_p", "top_k", "stop", "stop_sequences"),
+    *("generationConfig", "generation_config", "cache_control"),
 }
+# Quotes inside a JSON string are escaped, so a prompt that only mentions a marker does not match.
+_MARKER = re.compile(rb'"(cache_control|cachePoint|prompt_cache_breakpoint)"\s*:\s*(null|\{[^{}]*\})')
+_MARKER_KINDS = (b'"ephemeral"', b'"default"', b'"explicit"')
+_COMMA = re.compile(rb"\s*,\s*")
+_TEMPERATURE = re.compile(rb'"temperature"\s*:\s*(\d+(?:\.\d+)?)')
+# Each byte becomes "a" for a letter, stays a space, or becomes ".".
+_LETTERS = bytes(97 if bytes([byte]).isalpha() else byte if byte == 32 else 46 for byte in range(256))
 
 
-class Marked(NamedTuple):
-    # One for each marker, the longest prefix last.
-    hashes: tuple[str, ...]
-    # How long the longest lasts after each use.
+class _Item(Struct):
+    role: str | None = None
+    type: str | None = None
+    content: Raw = Raw(b"null")
+
+    @property
+    def is_models(self) -> bool:
+        return self.role == "assistant" or (self.type or "").endswith(("reasoning", "_call"))
+
+
+_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_list = msgspec.json.Decoder(list[Raw]).decode
+_item = msgspec.json.Decoder(_Item).decode
+
+
+class Place(NamedTuple):
+    """Where a prefix ends: after so many bytes of one part."""
+
+    part: int
+    offset: int
+
+
+class Marker(NamedTuple):
+    place: Place
+    # How long the prefix lasts after each use.
     seconds: int
+    # It is on its part's last block, after which comes only what closes the part.
+    closes: bool = True
 
 
-def marked_prefixes(body: bytes, scope: object) -> Marked | None:
-    """`scope` is whatever else tells one cache from another. None unless every marker is understood."""
-    try:
-        return _marked(msgspec.json.decode(body, type=dict[str, Any]), len(_ANY_MARKER.findall(body)), scope)
-    except (ValueError, RecursionError):
+class Parts:
+    """Tools, then system, then each message. Raises ValueError if the body is no JSON object.
+
+    `scope` is whatever else tells one cache from another. Without `split`, all the messages are one part.
+    """
+
+    def __init__(self, body: bytes, scope: object, hasher: Hasher, *, split: bool, marked: bool) -> None:
+        fields = _fields(body)
+        if "toolConfig" in fields and "tools" not in fields and _starts(fields["toolConfig"], b"{"):
+            config = _fields(fields.pop("toolConfig"))
+            fields |= {name if name == "tools" else f"toolConfig.{name}": raw for name, raw in config.items()}
+        tools, system, listed = (_take(fields, names) for names in (("tools",), _SYSTEM_FIELDS, _MESSAGE_FIELDS))
+        messages = [bytes(raw) for raw in _list(listed)] if split and listed.startswith(b"[") else [listed]
+        if split and not system:
+            leading = next((n for n, raw in enumerate(messages) if _read(raw).role not in ("system", "developer")), 0)
+            system = messages[0] if leading == 1 else b"[%b]" % b",".join(messages[:leading]) if leading else b""
+            del messages[:leading]
+
+        self._hasher = hasher
+        self.markers: list[Marker] = []
+        self._parts = [tools, system, *messages]
+        if marked:
+            self._parts = [self._unmarked(number, part) for number, part in enumerate(self._parts)]
+        self.end = self.end_of(len(self._parts) - 1)
+        # At the top level, it marks the whole prompt.
+        if "cache_control" in fields and (seconds := _seconds(b"cache_control", bytes(fields["cache_control"]))):
+            self.markers.append(Marker(self.end, seconds))
+
+        written = {name: b'"%b":%b' % (name.encode(), raw) for name, raw in sorted(fields.items())}
+        self.settings = b",".join(text for name, text in written.items() if name not in _NEVER_CACHED)
+        self.options = b",".join(text for name, text in written.items() if name in _NEVER_CACHED)
+        self._scope = hasher.digest(msgspec.json.encode(scope) + self.settings)
+        self._digests = [hasher.digest(part) for part in self._parts]
+
+    @property
+    def temperature(self) -> float | None:
+        found = _TEMPERATURE.search(self.options)
+        return float(found[1]) if found else None
+
+    def hash(self, place: Place, salt: bytes = b"") -> str:
+        part = self._parts[place.part]
+        last = self._digests[place.part] if place.offset == len(part) else self._hasher.digest(part[: place.offset])
+        return self._hasher.short(b"".join((self._scope, *self._digests[: place.part], last, salt)))
+
+    def outline(self, parts: int) -> str:
+        """A tiny hash of the scope, and of each of the first parts by itself."""
+        pairs = [(True, self._scope), *zip(self._parts[:parts], self._digests, strict=False)]
+        return "".join(self._hasher.short(digest, OUTLINE_CHARACTERS) if part else NO_PART for part, digest in pairs)
+
+    def size(self, place: Place) -> int:
+        return sum(map(len, self._parts[: place.part])) + place.offset
+
+    def words(self, places: list[Place]) -> Iterator[int]:
+        """How many words follow a space before each of these places, which are in order."""
+        total, at = 0, Place(0, 0)
+        for place in places:
+            for number in range(at.part, place.part + 1):
+                start, end = at.offset if number == at.part else 0, place.offset if number == place.part else None
+                total += self._parts[number][start:end].translate(_LETTERS).count(b" a")
+            at = place
+            yield total
+
+    def end_of(self, part: int) -> Place:
+        return Place(part, len(self._parts[part]))
+
+    def previous_turn(self) -> Place | None:
+        """Where the request before this one ended, if this one goes on with a conversation."""
+        answered = False
+        for number in range(self.end.part, SYSTEM, -1):
+            if _read(self._parts[number]).is_models:
+                answered = True
+            elif answered:
+                return self.end_of(number)
         return None
 
+    def likely_shared(self, previous_turn: Place | None) -> set[Place]:
+        """Where a prefix that other requests share tends to end."""
+        last = self.end.part
+        between = (previous_turn.part,) if previous_turn else (SYSTEM + 1, last - 1)
+        places = {self.end_of(part) for part in (TOOLS, SYSTEM, *between, last) if part <= last}
+        places.update(Place(SYSTEM, end) for _, end in _blocks(self._parts[SYSTEM])[:-1][:1])
+        places.update(Place(last, end) for _, end in _blocks(self._parts[last])[-2:-1])
+        return {place for place in places if place.offset}
 
-def _marked(fields: dict[str, Any], markers: int, scope: object) -> Marked | None:
-    if isinstance(config := fields.get("toolConfig"), dict):
-        fields["tools"] = config.pop("tools", None)
-    blocks = [block for name in _PROMPT_FIELDS for block in _blocks(name, fields.pop(name, None))]
-    if "cache_control" in fields:
-        # At the top level, it marks the whole prompt.
-        blocks.append({"cache_control": fields.pop("cache_control")})
-    options = {name: value for name, value in sorted(fields.items()) if name not in _NEVER_CACHED}
-    running = blake2b(msgspec.json.encode([scope, options]), key=_KEY, digest_size=_HASH_BYTES)
-    hashes, seconds = [], 0
-    for block in blocks:
-        # A marker moves on with each turn, and is no part of the prefix.
-        found = {name: block.pop(name) for name in _MARKERS if name in block} if isinstance(block, dict) else {}
-        markers -= len(found)
-        if block != {}:
-            running.update(msgspec.json.encode(block))
-        for name, marker in found.items():
-            if isinstance(marker, dict):
-                seconds = 3600 if marker.get("ttl") == "1h" else _MARKERS[name]
-                so_far = running.copy()
-                so_far.update(b"%d" % seconds)
-                hashes.append(so_far.hexdigest())
-    return Marked(tuple(hashes[-_MOST_MARKERS:]), seconds) if hashes and not markers else None
+    def _unmarked(self, number: int, part: bytes) -> bytes:
+        if b"cache" not in part or not _MARKER.search(part):
+            return part
+        kept, done = bytearray(), 0
+        found: list[tuple[int, int]] = []
+        last_end = 0
+        for start, end in _blocks(part) or [(0, len(part))]:
+            block, seconds = _without_markers(part[start:end])
+            # Bedrock's marker is a block of its own.
+            if block.strip(b"{} \t\r\n"):
+                kept += part[done:start] + block
+            done, last_end = end, len(kept)
+            if seconds:
+                found.append((last_end, seconds))
+        rest, seconds = _without_markers(part[done:])
+        kept += rest
+        found += [(last_end, seconds)] if seconds else []
+        self.markers += (Marker(Place(number, end), lasts, end == last_end) for end, lasts in found)
+        return bytes(kept)
 
 
-def _blocks(name: str, value: object) -> Iterator[object]:
-    yield name
-    for item in value if isinstance(value, list) else [value]:
-        if isinstance(item, dict) and isinstance(item.get("content"), list):
-            content = item.pop("content")
-            # In a list, so that a marker beside the content is not taken for one before it.
-            yield [item]
-            yield from content
-        else:
-            yield item
+def _starts(raw: Raw, start: bytes) -> bool:
+    return memoryview(raw)[:1] == start
+
+
+def _take(fields: dict[str, Raw], names: tuple[str, ...]) -> bytes:
+    found = next((bytes(fields.pop(name)) for name in names if name in fields), b"")
+    return b"" if found == b"null" else found
+
+
+def _read(message: bytes) -> _Item:
+    with suppress(ValueError):
+        return _item(message)
+    return _Item()
+
+
+def _blocks(part: bytes) -> list[tuple[int, int]]:
+    """Where each item of a list, or each block of a message's content, starts and ends."""
+    listed = part if part.startswith(b"[") else bytes(_read(part).content)
+    if not listed.startswith(b"["):
+        return []
+    spans, end = [], part.find(listed) + 1
+    for block in _list(listed):
+        # Only a comma and white space lie between two blocks.
+        start = part.index(memoryview(block)[:1], end)
+        end = start + len(block)
+        spans.append((start, end))
+    return spans
+
+
+def _without_markers(block: bytes) -> tuple[bytes, int]:
+    """With the lifetime that the last of them asks for, or 0 if it has none."""
+    kept, done, seconds = [], 0, 0
+    for marker in _MARKER.finditer(block) if b"cache" in block else ():
+        lasts = _seconds(marker[1], marker[2])
+        if lasts or marker[2] == b"null":
+            before, comma = block[done : marker.start()], _COMMA.match(block, marker.end())
+            kept.append(before if comma else before.rstrip().removesuffix(b","))
+            done, seconds = (comma or marker).end(), lasts or seconds
+    return b"".join((*kept, block[done:])), seconds
+
+
+def _seconds(name: bytes, value: bytes) -> int:
+    """0 for what only has a marker's name, such as a property in a tool's schema."""
+    if not any(kind in value for kind in _MARKER_KINDS):
+        return 0
+    return 3600 if b'"1h"' in value else 1800 if name == b"prompt_cache_breakpoint" else 300

@@ -36,13 +36,13 @@ def test_a_copied_failure_counts_once(first, second, failures):
     assert ("Left out" in audited.notes) is (len(audited.calls) < len(first + second))
 
 
-def test_a_fingerprint_cannot_be_made_again_and_copies_still_count_once(tmp_path):
+def test_a_fingerprint_cannot_be_made_in_another_home_and_copies_still_count_once(tmp_path):
     asked = {"method": "POST", "url": "https://api.openai.com/v1/chat/completions"}
     asked["body"] = json.dumps(request_body("openai_chat", "gpt-4o", "Hi", None, None, None, False))
     said = json.dumps(reply_body("openai_chat", "gpt-4o", False, text="Yes", extra={"id": "chatcmpl-Bq7Lk2Xv9"}))
     (tmp_path / "a.jsonl").write_text(json.dumps({"request": asked, "response": {"status": 200, "body": said}}))
     for name in "12":
-        inferock("audit", "a.jsonl", "--report", name, cwd=tmp_path)
+        inferock("audit", "a.jsonl", "--report", name, cwd=tmp_path, env={"INFEROCK_HOME": f"home{name}"})
     assert len({json.loads((tmp_path / name / "calls.jsonl").read_text())["fingerprint"] for name in "12"}) == 2
     inferock("receipt", "1", "2", "--report", "both", cwd=tmp_path)
     totals = json.loads((tmp_path / "both" / "receipt.json").read_text())["totals"]

@@ -102,7 +102,7 @@ def test_a_typical_call_is_small_and_holds_no_text():
     )
     exchange.origin = Origin(run_id="20270102-120000-a1b2c3", task="json_schema_extract", attempt=0)
     stored = to_json(grader().grade(exchange))
-    assert len(stored) < 820
+    assert len(stored) < 910
     assert b"private" not in stored
 
 

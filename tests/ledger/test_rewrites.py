@@ -155,7 +155,10 @@ def test_a_stored_hash_cannot_be_made_again_from_the_prompt_and_the_report_still
     (tmp_path / "calls.jsonl").write_text(recordings.json_lines(line(0), line(1)))
     hashes = set()
     for report in ("one", "two"):
-        assert "CACHE_REWRITTEN" in inferock("audit", "calls.jsonl", "--report", report, cwd=tmp_path).stdout
+        audited = inferock(
+            "audit", "calls.jsonl", "--report", report, cwd=tmp_path, env={"INFEROCK_HOME": f"{report}.d"}
+        )
+        assert "CACHE_REWRITTEN" in audited.stdout
         stored = (tmp_path / report / "calls.jsonl").read_text()
         hashes |= {json.loads(call)["prefix"][0][0] for call in stored.splitlines()}
         assert "Zebra" not in stored

@@ -14,6 +14,7 @@ from pytest_inferock.grading.detectors.schemas import judge_json
 from pytest_inferock.pricing.limits import limits_of
 from pytest_inferock.pricing.loading import load_table
 from pytest_inferock.pricing.names import listed_name, plain_name
+from pytest_inferock.records.asked import Cut
 from pytest_inferock.records.call import Usage
 from pytest_inferock.records.signal import Signal, signal
 
@@ -64,6 +65,19 @@ def find_unlabelled_truncation(case: Case) -> None:
         if choice.finish != "refusal":
             choice.finish = "length"
     find_truncation_or_emptiness(case)
+
+
+def cut_by_own_limit(case: Case) -> Cut | None:
+    """What was left of a reply that the caller's limit cut, unless it was a health check."""
+    request, choices, usage = case.request, case.reply.choices, case.call.usage
+    at_limit = any(found.code == "TRUNCATED" and found.liability == "customer" for found in case.signals)
+    if not at_limit or (request.max_output_tokens or 0) <= _PROBE_LIMIT or any(c.finish != "length" for c in choices):
+        return None
+    if not any(map(has_content, choices)):
+        return "reasoning" if (usage and usage.reasoning) or choices[0].reasoned else "structure"
+    # Of several tool calls, the earlier ones are whole.
+    calls = max(len(choice.tool_calls) for choice in choices)
+    return "structure" if calls == 1 or (not calls and request.wants_json) else "text"
 
 
 def _is_near(tokens: int, limit: int) -> bool:
