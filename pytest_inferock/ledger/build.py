@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain
 
 from pytest_inferock.core.names import Provider
@@ -16,6 +17,7 @@ from pytest_inferock.ledger.scratch import ScratchCalls
 from pytest_inferock.ledger.section import Section, Shared
 from pytest_inferock.ledger.tally import combine, conclude, dearest_first
 from pytest_inferock.ledger.timeline import TimelineBuilder
+from pytest_inferock.ledger.waste.finder import OnAvoidable, WasteFinder
 from pytest_inferock.providers.registry import in_order
 from pytest_inferock.records.call import Call
 from pytest_inferock.records.run import Run
@@ -33,10 +35,19 @@ class Ledger:
     amended: ScratchCalls
 
 
-def build_ledger(selection: Selection, assumptions: Assumptions | None = None, *, derive: bool = True) -> Ledger:
-    """The assumptions are the latest run's own unless given. Without `derive`, the calls are only summed."""
+def build_ledger(
+    selection: Selection,
+    assumptions: Assumptions | None = None,
+    *,
+    derive: bool = True,
+    on_avoidable: OnAvoidable | None = None,
+) -> Ledger:
+    """The assumptions are the latest run's own unless given. Without `derive`, the calls are only summed.
+
+    `on_avoidable` is given each avoidable amount with its call, in no set order. A call may come twice.
+    """
     with selection.store.snapshot():
-        builder = _Builder(selection, assumptions, derive)
+        builder = _Builder(selection, assumptions, derive, on_avoidable)
         distinct = DistinctCalls(selection)
         for batch in distinct.batches():
             builder.add(batch)
@@ -55,7 +66,9 @@ def review(run: Run, calls: list[Call]) -> list[Call]:
 
 
 class _Builder:
-    def __init__(self, selection: Selection, assumptions: Assumptions | None, derive: bool) -> None:
+    def __init__(
+        self, selection: Selection, assumptions: Assumptions | None, derive: bool, on_avoidable: OnAvoidable | None
+    ) -> None:
         self._selection = selection
         self._runs = {run.id: run for run in sorted(selection.runs, key=lambda run: (run.started_at, run.id))}
         latest = next(reversed(self._runs.values()), None)
@@ -66,6 +79,10 @@ class _Builder:
         self._sections: dict[tuple[str, Provider], Section] = {}
         self._timeline = TimelineBuilder()
         self._amended = ScratchCalls()
+        self._on_avoidable = on_avoidable
+        self._waste = WasteFinder(self._add_avoidable)
+        # What a suite run sends is not the customer's to change.
+        self._own_runs = {run.id for run in selection.runs if derive and not run.suite}
         for run in self._runs.values():
             for planned in run.suite.planned if run.suite else ():
                 self._section(run.id, planned.provider)
@@ -78,6 +95,7 @@ class _Builder:
             by_run[self._names[call.run_id], call.provider].append(call)
         for calls in by_run.values():
             self._collect(self._section(calls[0].run_id, calls[0].provider).add(calls, self._operations.last_at))
+        self._waste.add([call for call in batch if call.run_id in self._own_runs])
 
     def close(self, distinct: DistinctCalls) -> Ledger:
         runs = sorted(self._selection.runs_with_damage(), key=lambda run: (run.started_at, run.id))
@@ -85,6 +103,7 @@ class _Builder:
         sections = sorted(self._sections.values(), key=lambda s: (in_order(s.provider), order[s.name]))
         for section in sections:
             self._collect(section.close())
+        avoidable = self._waste.close(self._amended)
         providers = [section.receipt() for section in sections]
         totals = conclude(
             combine([provider.totals for provider in providers]),
@@ -95,7 +114,7 @@ class _Builder:
         totals.lower_bound |= any(run.damage for run in runs)
         problems, notes = (
             problems_of(runs, sections),
-            notes_of(runs, sections, totals, distinct.left_out, distinct.fetches),
+            notes_of(runs, sections, totals, distinct.left_out, distinct.fetches) + self._waste.notes(),
         )
         by_label: defaultdict[str, list[Spend]] = defaultdict(list)
         for section in sections:
@@ -115,6 +134,7 @@ class _Builder:
             providers=providers,
             tasks=dearest_first(chain.from_iterable(section.tally.tasks.values() for section in sections)),
             labels={name: dearest_first(rows) for name, rows in sorted(by_label.items())},
+            avoidable=avoidable,
             timeline=self._timeline.build(),
             assumptions=self._assumptions,
             since=self._selection.since,
@@ -122,6 +142,11 @@ class _Builder:
             runs=runs,
         )
         return Ledger(receipt, self._amended)
+
+    def _add_avoidable(self, call: Call, usd: Decimal) -> None:
+        self._section(call.run_id, call.provider).tally.totals.avoidable_usd += usd
+        if self._on_avoidable:
+            self._on_avoidable(call, usd)
 
     def _name(self, run: Run) -> str:
         over_a_period = self._selection.since or self._selection.until

@@ -1,12 +1,13 @@
 """A marked prefix that was in the cache, written again inside its lifetime."""
 
 from collections import OrderedDict
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from pytest_inferock.core.money import MILLION, ZERO, digits
 from pytest_inferock.core.text import duration
-from pytest_inferock.ledger.derived import MILLISECOND, Derived, Interval, span
+from pytest_inferock.ledger.derived import MILLISECOND, Derived, Interval
+from pytest_inferock.ledger.lifetimes import sure_until, widest_span
 from pytest_inferock.records.call import Call, Prefix, Usage
 from pytest_inferock.records.signal import Signal, signal
 
@@ -14,10 +15,6 @@ from pytest_inferock.records.signal import Signal, signal
 MOST_PREFIXES = 5_000
 # No provider caches less.
 _LEAST_TOKENS = 512
-# A request can wait in a queue while its prefix expires.
-_SURE_SHARE_OF_LIFETIME = 0.9
-# The longest that a call with no timing is taken to have run, on either side of its date.
-_UNTIMED_MS, _UNTIMED_MS_PER_TOKEN = 10_000, 50
 
 
 class _Cached(NamedTuple):
@@ -41,8 +38,7 @@ class Rewrites:
         rewrites = []
         for call in [call for call in calls if call.prefix]:
             if call.prefix and call.usage and call.started_at and not call.mocked:
-                margin = (_UNTIMED_MS + _UNTIMED_MS_PER_TOKEN * call.usage.output) * MILLISECOND
-                ran = span(call) or (call.started_at - margin, call.started_at + margin / 2)
+                ran = widest_span(call, call.started_at)
                 if found := self._judge(call, call.prefix, call.usage, ran[0], call.started_at):
                     derived.add(call, found)
                     rewrites.append(call)
@@ -66,7 +62,7 @@ class Rewrites:
         (start, ready), before = ran, self._cached.pop(prefix.hashes[-1], None)
         if before and ready < before.expires:
             ready = min(ready, before.ready)
-        expires = start + timedelta(seconds=prefix.seconds * _SURE_SHARE_OF_LIFETIME)
+        expires = sure_until(start, prefix.seconds)
         self._cached[prefix.hashes[-1]] = _Cached(
             tokens, ready, call.started_at or start, expires, call.id, call.response_id
         )

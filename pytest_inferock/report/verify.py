@@ -54,6 +54,8 @@ def left_out(folder: ReportFolder) -> Iterator[str]:
             f"Its signals, rows and time loss were not derived again: it was graded under version "
             f"{receipt.rules_version} of the rules, and this release has version {RULES_VERSION}."
         )
+    if receipt.rules_version != RULES_VERSION and receipt.totals.avoidable_usd:
+        yield "Nor was its avoidable spend worked out again."
     if not receipt.pages:
         yield "Its digest does not cover the pages, so only their dollar amounts were checked, and not their words."
 

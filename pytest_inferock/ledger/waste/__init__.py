@@ -1,0 +1,1 @@
+"""Avoidable spend: what the customer could have saved by asking differently."""
