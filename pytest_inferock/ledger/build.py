@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain
 from typing import Protocol
 
@@ -45,6 +46,9 @@ class Observer(Protocol):
 
     def add_signals(self, call: Call) -> None:
         """Each call that has signals, once they are final."""
+
+    def add_avoidable(self, call: Call, usd: Decimal) -> None:
+        """In no set order. A call may come twice."""
 
 
 def build_ledger(
@@ -106,6 +110,7 @@ class _Builder:
             by_run[self._names[call.run_id], call.provider].append(call)
         for calls in by_run.values():
             self._collect(self._section(calls[0].run_id, calls[0].provider).add(calls, self._operations.last_at))
+        self._waste.add([call for call in batch if call.run_id in self._own_runs])
 
     def close(self, distinct: DistinctCalls) -> Ledger:
         runs = sorted(self._selection.runs_with_damage(), key=lambda run: (run.started_at, run.id))
@@ -113,6 +118,7 @@ class _Builder:
         sections = sorted(self._sections.values(), key=lambda s: (in_order(s.provider), order[s.name]))
         for section in sections:
             self._collect(section.close())
+        avoidable = self._waste.close(self._amended)
         providers = [section.receipt() for section in sections]
         totals = conclude(
             combine([provider.totals for provider in providers]),
@@ -123,7 +129,7 @@ class _Builder:
         totals.lower_bound |= any(run.damage for run in runs)
         problems, notes = (
             problems_of(runs, sections),
-            notes_of(runs, sections, totals, distinct.left_out, distinct.fetches),
+            notes_of(runs, sections, totals, distinct.left_out, distinct.fetches) + self._waste.notes(),
         )
         labels, label_notes = self._labels.close()
         notes = label_notes + notes
@@ -141,6 +147,7 @@ class _Builder:
             providers=providers,
             tasks=dearest_first(chain.from_iterable(section.tally.tasks.values() for section in sections)),
             labels=labels,
+            avoidable=avoidable,
             timeline=self._timeline.build(),
             assumptions=self._assumptions,
             since=self._selection.since,
@@ -148,6 +155,11 @@ class _Builder:
             runs=runs,
         )
         return Ledger(receipt, self._amended, self._losses.dearest_first())
+
+    def _add_avoidable(self, call: Call, usd: Decimal) -> None:
+        self._section(call.run_id, call.provider).tally.totals.avoidable_usd += usd
+        if self._observer:
+            self._observer.add_avoidable(call, usd)
 
     def _name(self, run: Run) -> str:
         over_a_period = self._selection.since or self._selection.until

@@ -81,7 +81,6 @@ class Grouping:
             self._group_of(call).money_loss_usd += sum(signal.money_loss_usd or ZERO for signal in call.signals)
 
     def add_avoidable(self, call: Call, usd: Decimal) -> None:
-        """At any time, before or after the call itself is added."""
         self._group_of(call).avoidable_usd += usd
 
     def groups(self) -> list[Group]:
