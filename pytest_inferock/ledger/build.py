@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain
-from typing import Protocol
 
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.settings import Assumptions
@@ -20,6 +19,7 @@ from pytest_inferock.ledger.scratch import ScratchCalls
 from pytest_inferock.ledger.section import Section, Shared
 from pytest_inferock.ledger.tally import combine, conclude, dearest_first
 from pytest_inferock.ledger.timeline import TimelineBuilder
+from pytest_inferock.ledger.waste.finder import WasteFinder
 from pytest_inferock.providers.registry import in_order
 from pytest_inferock.records.call import Call
 from pytest_inferock.records.run import Run
@@ -38,8 +38,8 @@ class Ledger:
     losses: list[Loss]
 
 
-class Observer(Protocol):
-    """Sums the same calls as the receipt, in its own way."""
+class Observer:
+    """Sums the same calls as the receipt, in its own way. It overrides what it needs to hear."""
 
     def add(self, calls: list[Call]) -> None:
         """Each call once, in time order. Its signals may still change."""
@@ -95,6 +95,9 @@ class _Builder:
         self._labels = LabelSpend()
         self._amended = ScratchCalls()
         self._losses = LargestLosses()
+        self._waste = WasteFinder(self._add_avoidable)
+        # What a suite run sends is not the customer's to change.
+        self._own_runs = {run.id for run in selection.runs if derive and not run.suite}
         for run in self._runs.values():
             for planned in run.suite.planned if run.suite else ():
                 self._section(run.id, planned.provider)
@@ -182,6 +185,7 @@ class _Builder:
         for stored, final in signalled:
             self._timeline.mark_signal(final)
             self._labels.add_signals(final)
+            self._losses.add(final)
             if self._observer:
                 self._observer.add_signals(final)
             if final is not stored:

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.settings import Assumptions
-from pytest_inferock.ledger.build import build_ledger
+from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.cost_split import Cost, sum_costs
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.records.call import Call
@@ -57,7 +57,7 @@ class Group(Struct, kw_only=True):
         return self.spent.calls + self.mocked.calls
 
 
-class Grouping:
+class Grouping(Observer):
     """Sums calls by the names in `by`. A name that is not in FIELDS is a label's."""
 
     def __init__(self, by: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_inferock.core.money import ZERO, exact_usd, usd
 from pytest_inferock.core.settings import Assumptions
 from pytest_inferock.core.text import count, duration
-from pytest_inferock.ledger.build import build_ledger
+from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.providers.registry import in_order
 from pytest_inferock.reconcile.billers import Day
@@ -84,7 +84,7 @@ def write_claims(
     return Letters(scope, found, write_letters(folder, found), [*notes, *_left_out(ledger.receipt)])
 
 
-class _Losses:
+class _Losses(Observer):
     """Takes the calls from the ledger as it sums them, so that the letters agree with the receipt."""
 
     def __init__(self, selection: Selection, claims: Claims, home: Store | None) -> None:

@@ -18,7 +18,6 @@ from pytest_inferock.records.call import Call
 from pytest_inferock.records.reason import Reason, reason
 from pytest_inferock.store.database import scratch_table
 
-
 # Every cache that we know of takes a prompt of this many tokens.
 _LONG_PROMPT = 4096
 _decode_held = msgspec.json.Decoder(tuple[Call, Claim]).decode
