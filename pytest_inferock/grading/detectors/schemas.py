@@ -12,6 +12,7 @@ from time import thread_time
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from pytest_inferock.grading.detectors.evidence import declared
+from pytest_inferock.grading.detectors.metaschema import metaschema_validator
 from pytest_inferock.records.request import Schema
 
 if TYPE_CHECKING:
@@ -101,7 +102,9 @@ def _validator(schema: Schema) -> "Validator | None":
     try:
         draft = validators.validator_for(loaded, default=Draft202012Validator)
         prepared = _prepare(loaded)
-        draft.check_schema(prepared, format_checker=None)  # type: ignore[call-arg]
+        meta = metaschema_validator(_enforce_limits) if draft is Draft202012Validator else draft(draft.META_SCHEMA)
+        if not meta.is_valid(prepared):
+            return None
         source = json.dumps(prepared)
     except Exception:
         return None
@@ -118,16 +121,21 @@ def _time_left() -> float:
     return left
 
 
+def _enforce_limits() -> None:
+    _time_left()
+    try:
+        sys._getframe(MAX_FRAMES)
+    except ValueError:
+        return
+    raise RecursionError
+
+
 class _LimitedSchema(dict[str, Any]):
     """Enforces the limits: jsonschema asks which keywords a subschema has each time that it enters one."""
 
     def __contains__(self, key: object) -> bool:
-        _time_left()
-        try:
-            sys._getframe(MAX_FRAMES)
-        except ValueError:
-            return super().__contains__(key)
-        raise RecursionError
+        _enforce_limits()
+        return super().__contains__(key)
 
 
 def _prepare(node: Any) -> Any:
