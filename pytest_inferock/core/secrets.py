@@ -6,7 +6,8 @@ REDACTED = "[redacted]"
 
 # A shorter value, such as a local server's "none", would be found by chance in ordinary text.
 SHORTEST_KEY = 8
-# Only shapes that their issuer made recognizable: a prefix, and then the part that is random.
+# Only shapes that their issuer made recognizable: a prefix, and then the part that is random. Each prefix begins with
+# a plain character, which lets `re` skip ahead.
 CREDENTIALS = {
     "an Anthropic API key": (r"sk-ant-[a-z]{3,5}\d\d-", r"[\w-]{32,512}"),
     "an OpenRouter API key": (r"sk-or-v1-", r"[0-9a-f]{64}"),
@@ -17,7 +18,7 @@ CREDENTIALS = {
     "a GitHub token": (r"g(?:h[pousr]|ithub_pat)_", r"\w{36,255}"),
     "a GitLab token": (r"glpat-", r"[\w-]{20,128}"),
     "a Slack token": (r"xox[abprs]-(?:\d{8,14}-){0,3}", r"[A-Za-z0-9]{24,64}"),
-    "a Stripe live key": (r"[rs]k_live_", r"[A-Za-z0-9]{24,255}"),
+    "a Stripe live key": (r"rk_live_|sk_live_", r"[A-Za-z0-9]{24,255}"),
     # Many ordinary names begin with hf_.
     "a Hugging Face token": (r"hf_(?=[A-Za-z]{16})", r"[A-Za-z]{34}"),
     "a private key": (r"-----BEGIN [A-Z ]{0,12}PRIVATE KEY-----(?:\s|\\[rn]){1,32}", r"[A-Za-z0-9+/]{60,76}"),
@@ -30,6 +31,8 @@ _KEY_SHAPES = re.compile(
     rf"|(?<![A-Za-z0-9])(?:{CREDENTIAL_PREFIX})[\w+/-]{{16,}}(?:(?:\s|\\[rn])+[A-Za-z0-9+/]{{40,}})*"
     r"|(?<=[?&]key=)[^&\s\"']+|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)"
 )
+# Each of those shapes holds one of these, which are much quicker to rule out.
+_KEY_HINT = re.compile(rf"AQ\.|key=|Bearer |://|{CREDENTIAL_PREFIX}")
 _known_values: set[str] = set()
 
 
@@ -58,4 +61,4 @@ def redact(text: str) -> str:
     """Remove every Secret that this process has seen, and anything shaped like a key."""
     for value in tuple(_known_values):
         text = text.replace(value, REDACTED)
-    return _KEY_SHAPES.sub(REDACTED, text)
+    return _KEY_SHAPES.sub(REDACTED, text) if _KEY_HINT.search(text) else text

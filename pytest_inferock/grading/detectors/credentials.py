@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pytest_inferock.core.secrets import CREDENTIAL_PREFIX, CREDENTIALS
 
 _KINDS = list(CREDENTIALS)
-_SHAPES = "|".join(f"{prefix}({rest})" for prefix, rest in CREDENTIALS.values())
+_SHAPES = "|".join(f"(?:{prefix})({rest})" for prefix, rest in CREDENTIALS.values())
 _CREDENTIAL = re.compile(rf"(?<![A-Za-z0-9])(?:{_SHAPES})(?![A-Za-z0-9])", re.ASCII)
 # Rules out nearly every reply, faster than the whole expression can.
 _HINT = re.compile(CREDENTIAL_PREFIX)
