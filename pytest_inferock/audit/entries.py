@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from pytest_inferock.audit.bodies import cassette_body, har_body, headers_of, json_body, plain
-from pytest_inferock.audit.limits import TOO_DEEP, Unreadable
+from pytest_inferock.audit.limits import TOO_DEEP, Unreadable, check_body
 from pytest_inferock.core.names import Provider, Wire
 from pytest_inferock.providers.routes import route_of
 from pytest_inferock.recording.operations import CALL_ID_HEADERS
@@ -39,7 +39,7 @@ class _Message(Struct, kw_only=True):
 
     def plain_body(self, har_content: Any) -> bytes:
         try:
-            return plain(self._stored_body(har_content))
+            return check_body(plain(self._stored_body(har_content)))
         except (ValueError, TypeError, KeyError):
             raise Unreadable("a body is not in the encoding that the file names for it") from None
         except RecursionError:

@@ -3,26 +3,30 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TextIO
 
-from pytest_inferock.audit.limits import MAX_RECORD, MAX_VALUES, TOO_DEEP, TOO_LARGE, TOO_MANY, Unreadable
+import msgspec
 
-_BLOCK = 2**18
+from pytest_inferock.audit.limits import BLOCK, MAX_VALUES, MAX_WITH_EMOJI, TOO_DEEP, TOO_MANY, Length, Unreadable
+
+_FIRST_READ = 2**18
 # A value that is only cut off by the end of the buffer fails within this much of that end, or inside a string.
 _LONGEST_TOKEN = 32
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def check_size(text: str) -> None:
-    if len(text) > MAX_RECORD:
-        raise Unreadable(TOO_LARGE)
+def _check_values(text: str) -> None:
     if len(text) > MAX_VALUES and sum(map(text.count, ",[{")) > MAX_VALUES:
         raise Unreadable(TOO_MANY)
 
 
 def parse_line(line: str) -> Any:
-    check_size(line)
+    _check_values(line)
+    # It is quicker, but refuses some of what recorders write, such as half a surrogate pair.
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(line)
     try:
         return _DECODER.decode(line)
     except (ValueError, RecursionError) as error:
@@ -112,10 +116,14 @@ class JsonCursor:
         self._at = position
 
     def _fill(self) -> bool:
-        """Doubles what is held, so that a long value is parsed only a few times over."""
+        """Reads in growing steps, so that a long value is parsed only a few times over."""
         held = self._buffer[self._at :]
-        check_size(held)
-        more = self._source.read(min(max(_BLOCK, len(held)), MAX_RECORD + 1 - len(held)))
+        _check_values(held)
+        more = self._source.read(min(max(_FIRST_READ, len(held)), 2 * BLOCK))
+        if len(held) >= MAX_WITH_EMOJI:
+            length = Length()
+            length.add(held)
+            length.add(more)
         if more:
             self._buffer, self._at = held + more, 0
         return bool(more)

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any, NamedTuple, TextIO
 
 from pytest_inferock.audit.json_cursor import JsonCursor, parse_line
-from pytest_inferock.audit.limits import MAX_RECORD, TOO_DEEP, Unreadable
+from pytest_inferock.audit.limits import BLOCK, TOO_DEEP, Length, Unreadable
 from pytest_inferock.audit.yaml_cursor import YamlCursor
 
 Cursor = JsonCursor | YamlCursor
@@ -43,18 +43,30 @@ def records_of(head: str, text: TextIO, suffix: str) -> Iterator[Record]:
 
 def _lines(text: TextIO) -> Iterator[Record]:
     for number in count(1):
-        line = text.readline(MAX_RECORD + 1)
-        if not line:
+        if not (start := text.readline(BLOCK)):
             return
-        if line.isspace():
+        line = start if len(start) < BLOCK else _long_line(start, text)
+        if isinstance(line, str) and line.isspace():
             continue
         try:
             # Joining files can leave a byte order mark at the start of any line.
-            yield Record(number, None, parse_line(line.lstrip("\ufeff")))
+            value = parse_line(line.lstrip("\ufeff")) if isinstance(line, str) else line
         except Unreadable as error:
-            yield Record(number, None, error)
-            while line and not line.endswith("\n"):
-                line = text.readline(2**20)
+            value = error
+        del line
+        yield Record(number, None, value)
+
+
+def _long_line(block: str, text: TextIO) -> str | Unreadable:
+    """The whole line, or why it was passed over."""
+    blocks, length, refusal = [], Length(), None
+    while block:
+        try:
+            blocks.append(length.add(block))
+        except Unreadable as error:
+            blocks, refusal = [], error
+        block = "" if block.endswith("\n") else text.readline(BLOCK)
+    return refusal or "".join(blocks)
 
 
 def _listed(cursor: Cursor) -> Iterator[Record]:

@@ -9,7 +9,7 @@ from pytest_inferock.audit.census import Census
 from pytest_inferock.audit.entries import Target, exchange_of, read_entry, route_by_reply, target_of
 from pytest_inferock.audit.files import File, open_text, suffix_of
 from pytest_inferock.audit.layouts import Record, records_of
-from pytest_inferock.audit.limits import Unreadable
+from pytest_inferock.audit.limits import NO_MEMORY, Unreadable
 from pytest_inferock.core.text import count, is_name, plain_path, printable
 from pytest_inferock.providers.routes import AMBIGUOUS, Hosts, host_of, route_of
 from pytest_inferock.recording.operations import Operations
@@ -48,6 +48,8 @@ class Reader:
             self._report(f"Cannot read {reading.name}: {error.strerror}.")
         except UnicodeError:
             self._give_up(reading, Unreadable("it is not UTF-8 text"))
+        except MemoryError:
+            self._give_up(reading, Unreadable(NO_MEMORY))
         except Unreadable as error:
             self._give_up(reading, error)
         else:

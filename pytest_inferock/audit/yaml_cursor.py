@@ -15,8 +15,8 @@ from pytest_inferock.audit.limits import (
     MAX_RECORD,
     MAX_VALUES,
     MAX_YAML_DEPTH,
-    TOO_LARGE,
     TOO_MANY,
+    Length,
     Unreadable,
 )
 
@@ -33,14 +33,10 @@ class _LimitedReader:
 
     def __init__(self, text: TextIO) -> None:
         self._text = text
-        self.taken = 0
+        self.length = Length()
 
     def read(self, size: int = 2**14, /) -> str:
-        if self.taken > MAX_RECORD:
-            raise Unreadable(TOO_LARGE)
-        block = self._text.read(size)
-        self.taken += len(block)
-        return block
+        return self.length.add(self._text.read(size))
 
 
 class YamlCursor:
@@ -75,7 +71,7 @@ class YamlCursor:
         return self._members(yaml.SequenceEndEvent)
 
     def value(self) -> Any:
-        self._weight = self._source.taken = 0
+        self._weight, self._source.length = 0, Length()
         return self._build(0)
 
     def _members(self, closing: type) -> Iterator[None]:

@@ -116,7 +116,8 @@ class Grader:
             return self._grade(exchange)
         except Exception as error:
             call = _bare_call(exchange, "ungraded", self.labeller)
-            call.unpriced_reason = f"grading failed with {type(error).__name__}, which is a fault in pytest-inferock"
+            fault = f"grading failed with {type(error).__name__}, which is a fault in pytest-inferock"
+            call.unpriced_reason = "there was not enough memory to grade it" if type(error) is MemoryError else fault
             return call
 
     def _grade(self, exchange: Exchange) -> Call:

@@ -4,10 +4,13 @@ import gzip
 import json
 import os
 import tracemalloc
+from base64 import b64encode
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from pytest_inferock.audit import json_cursor, layouts, limits
 from pytest_inferock.audit.files import find_files
 from pytest_inferock.audit.reader import Reader
 from pytest_inferock.core.settings import Settings
@@ -107,6 +110,38 @@ def test_a_bomb_in_a_body_is_refused():
     result = audit_of("a.yaml", r.cassette(bomb, r.interaction()))
     assert len(result.calls) == 1
     assert "over the limit of 64 MiB" in result.problems[0]
+
+
+def _with_emoji(name, reply):
+    long, short = r.line(answer=reply), r.line(id="next")
+    packed = long | {"response": {"body_base64": b64encode(gzip.compress(reply.encode(), 1)).decode()}}
+    return {
+        "plain.jsonl": lambda: f"{json.dumps(long, ensure_ascii=False)}\n{json.dumps(short)}",
+        "escaped.jsonl": lambda: r.json_lines(long, short),
+        "packed.jsonl": lambda: r.json_lines(packed, short),
+        "a.json": lambda: json.dumps([short, long]),
+        "a.yaml": lambda: f"interactions: {json.dumps([short, long], ensure_ascii=False)}",
+    }[name]()
+
+
+@pytest.mark.parametrize("name", ["plain.jsonl", "escaped.jsonl", "packed.jsonl", "a.json", "a.yaml"])
+def test_an_emoji_lowers_the_limit_on_size(name, monkeypatch):
+    """With the limits scaled down. The benchmark has the real size."""
+    for module in (limits, json_cursor):
+        monkeypatch.setattr(module, "MAX_WITH_EMOJI", 2**18)
+    monkeypatch.setattr(layouts, "BLOCK", 2**16)
+    words = "word " * 2**17
+    result = audit_of(name, _with_emoji(name, json.dumps({"note": words + "\N{ROCKET}"}, ensure_ascii=False)))
+    (problem,) = result.problems
+    assert "for text with an emoji" in problem
+    assert [call.source_id for call in result.calls] == ["next"]
+    assert len(audit_of(name, _with_emoji(name, json.dumps({"note": words}))).calls) == 2
+
+
+def test_running_out_of_memory_is_no_traceback(monkeypatch):
+    monkeypatch.setattr(layouts, "parse_line", Mock(side_effect=MemoryError))
+    (problem,) = audit_of("a.jsonl", r.json_lines(r.line())).problems
+    assert "not enough memory" in problem
 
 
 def test_no_yaml_tag_runs_anything():
