@@ -2,11 +2,16 @@
 
 import hashlib
 from base64 import b64encode
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import PickleError
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2 import __version__ as jinja_version
+from jinja2.bccache import Bucket
 
+from pytest_inferock import __version__
 from pytest_inferock.core.money import exact_usd, usd, usd_column
 from pytest_inferock.core.text import count, duration, printable
 from pytest_inferock.ledger.losses import Loss
@@ -28,11 +33,32 @@ def render(receipt: Receipt, losses: list[Loss] | None = None) -> str:
     return page.render(receipt=receipt, losses=losses, styles=styles, styles_hash=styles_hash)
 
 
+class _Compiled(FileSystemBytecodeCache):
+    """A cache that cannot be used only costs time."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError, EOFError, PickleError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
+def _compiled_templates() -> _Compiled | None:
+    """Compiling them is a quarter of a small command's time. Jinja keeps them in a private temporary folder."""
+    try:
+        return _Compiled(pattern=f"inferock-{__version__}-jinja-{jinja_version}-%s")
+    except (OSError, RuntimeError):
+        return None
+
+
 @cache
 def templates(*more_folders: Path) -> Environment:
     """Every value is escaped."""
     environment = Environment(
         loader=FileSystemLoader([*more_folders, Path(__file__).parent / "templates"]),
+        bytecode_cache=_compiled_templates(),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
