@@ -160,7 +160,7 @@ class _Builder:
         return Ledger(receipt, self._amended, self._losses.dearest_first())
 
     def _add_avoidable(self, call: Call, usd: Decimal) -> None:
-        self._section(call.run_id, call.provider).tally.totals.avoidable_usd += usd
+        self._sections[self._names[call.run_id], call.provider].tally.totals.avoidable_usd += usd
         if self._observer:
             self._observer.add_avoidable(call, usd)
 

@@ -1,6 +1,6 @@
 """Splits what was spent into dollars that were recounted, bounded and left unchecked."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from decimal import ROUND_DOWN, Decimal
 
@@ -49,8 +49,9 @@ class CheckedDollars:
 
 
 def _priced(calls: list[Call], input_basis: Basis, output_basis: Basis) -> dict[Basis, Decimal]:
-    """By the calls' line items. Tokens are summed first, since Decimals are slow."""
-    quantities: Counter[tuple[str, Decimal]] = Counter()
+    """By the calls' line items."""
+    # In millionths of a dollar.
+    by_kind: defaultdict[str, Decimal] = defaultdict(Decimal)
     usd: defaultdict[Basis, Decimal] = defaultdict(Decimal)
     for call in calls:
         if not call.price:
@@ -60,19 +61,19 @@ def _priced(calls: list[Call], input_basis: Basis, output_basis: Basis) -> dict[
         if reasoning and call.price.rate("output_reasoning") is not None:
             reasoning = 0
         for item in call.price.items:
-            quantities[item.kind, item.rate] += item.quantity
+            by_kind[item.kind] += item.quantity * item.rate
             if reasoning and item.kind == "output":
                 moved = min(reasoning, item.quantity)
                 reasoning -= moved
-                quantities["output", item.rate] -= moved
-                quantities["output_reasoning", item.rate] += moved
-    for (kind, rate), quantity in quantities.items():
+                by_kind["output"] -= moved * item.rate
+                by_kind["output_reasoning"] += moved * item.rate
+    for kind, millionths in by_kind.items():
         basis: Basis = "reasoning" if kind == "output_reasoning" else "fees"
         if kind.startswith(("input", "cache_")):
             basis = input_basis
         elif kind.startswith("output") and basis != "reasoning":
             basis = output_basis
-        usd[basis] += quantity * rate / MILLION
+        usd[basis] += millionths / MILLION
     return usd
 
 

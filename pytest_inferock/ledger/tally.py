@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import islice
 from operator import attrgetter
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from pytest_inferock.core.money import CENT, ZERO
 from pytest_inferock.core.text import count
@@ -87,9 +87,10 @@ class Tally:
             self.delivered_without_usage += len(calls) - len(usages)
             if first.counts:
                 self.counts[first.counts] += len(calls)
+            model = first.model
             for check in first.checks:
                 # A mock's ids are compared with nothing.
-                self.checks[first.model, check] += 0 if first.mocked and check == "ids" else len(calls)
+                self.checks[model, check] += 0 if first.mocked and check == "ids" else len(calls)
         for spend in self._spend_rows(first):
             spend.calls += len(calls)
             spend.spent_usd += ZERO if first.mocked else cost
@@ -102,16 +103,15 @@ class Tally:
         totals.spent_usd += cost
         self.dollars.add_alike(calls)
         self.retries += len([call for call in calls if call.attempt])
-        for index, tokens in enumerate(_TOKEN_COUNTS):
-            self._tokens[index] += sum(map(tokens, usages))
+        self._tokens = [sum(counts) for counts in zip(self._tokens, *map(astuple, usages), strict=True)]
         if exposed := [call for call in calls if call.exposure_usd]:
             totals.exposure_usd += sum([call.exposure_usd for call in exposed])
             self._exposed_calls += len(exposed)
             self._exposed_tokens += sum([call.usage.cache_read for call in exposed if call.usage])
         self._add_unknown_costs(inexact)
-        self.pricing_gaps.update(
-            [("doubtful", p.doubt) for c in calls if (p := c.price) and p.doubt and not c.charge and c.cost_is_whole]
-        )
+        for call in calls:
+            if call.price and call.price.doubt and not call.charge and call.cost_is_whole:
+                self.pricing_gaps["doubtful", call.price.doubt] += 1
         if first.outcome == "failed":
             totals.failed_calls += len(calls)
             self._failures.update((f.kind, f.owner, c.status, f.type, f.code) for c in calls if (f := c.failure))

@@ -86,7 +86,8 @@ class WasteFinder:
             taken = claim.usd
         if asked.cache:
             taken += self._add_cacheable(call, asked.cache, at, counts=not taken)
-        self._cut_texts.add(call, asked, at, taken)
+        if asked.cut or self._cut_texts.waiting:
+            self._cut_texts.add(call, asked, at, taken)
 
     def _add_cacheable(self, call: Call, cache: Cacheable, at: datetime, *, counts: bool) -> Decimal:
         """Gives what it claims now. It does not count if the whole call is claimed already."""

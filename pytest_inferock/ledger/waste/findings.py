@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from decimal import Decimal
+from functools import lru_cache
 from heapq import heappush, heappushpop
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.names import Provider
@@ -15,7 +17,7 @@ SHOWN = 5
 _MOST_PLACES = 2_000
 
 
-class Cause(NamedTuple):
+class Cause(Struct, frozen=True, cache_hash=True, gc=False):
     """Claims with one cause, on one model, are one finding."""
 
     kind: WasteKind
@@ -29,7 +31,7 @@ class Cause(NamedTuple):
     instead: Decimal = ZERO
 
 
-class Claim(NamedTuple):
+class Claim(Struct, frozen=True, gc=False):
     cause: Cause
     usd: Decimal
     tokens: int = 0
@@ -71,8 +73,12 @@ class Findings:
 
 
 def _place(call: Call) -> str:
-    labels = ",".join(f"{name}={value}" for name, value in sorted(call.labels.items())) if call.labels else ""
-    return call.task or (call.source or "").rpartition(":")[0] or call.source or labels
+    return call.task or (call.source or "").rpartition(":")[0] or call.source or _written(*call.labels.items())
+
+
+@lru_cache(maxsize=_MOST_PLACES)
+def _written(*labels: tuple[str, str]) -> str:
+    return ",".join(f"{name}={value}" for name, value in sorted(labels))
 
 
 def _dearest(places: dict[str, Decimal]) -> list[tuple[str, Decimal]]:

@@ -58,7 +58,7 @@ class Repeats:
             return "copy"
         self._repeats.put(known, True)
         # After a faulty reply, or a failure that only the client saw, asking again is right.
-        faulty = call.attempt or any(found.surface not in _ONLY_BILLING for found in earlier.signals)
+        faulty = call.attempt or (earlier.signals and any(s.surface not in _ONLY_BILLING for s in earlier.signals))
         if faulty or at - earlier.at >= _KEPT or asked.sampling == "live":
             self._repeats.put(f"{asked.request}{earlier.identity}", True)
             self._answers.put(asked.request, answer)
