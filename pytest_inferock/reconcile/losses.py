@@ -12,37 +12,14 @@ from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.providers.registry import in_order
 from pytest_inferock.reconcile.billers import Day
-from pytest_inferock.reconcile.claim import OVERCHARGE, Claim, Claims, Item, collecting, utc_time
+from pytest_inferock.reconcile.claim import Claim, Claims, Item, collecting, utc_time
 from pytest_inferock.reconcile.letter import write_letters
 from pytest_inferock.reconcile.model import Line, stored_reconciliations
 from pytest_inferock.reconcile.results import SCOPE, sources_of
 from pytest_inferock.records.call import Call
-from pytest_inferock.records.surfaces import Code
+from pytest_inferock.report.explanations import arithmetic, explain
 from pytest_inferock.store.selection import Selection
 from pytest_inferock.store.store import Store
-
-_OVERCOUNT = "tokens billed above a recount"
-_FINDINGS: dict[Code, str] = {
-    "BROKEN_OUTPUT": "Replies that broke the requested format",
-    "TRUNCATED": "Replies cut short",
-    "RUNAWAY_OUTPUT": "Replies that ran on with no content",
-    "BILLED_EMPTY": "Empty replies",
-    "REFUSAL_BILLED": "Billed refusals",
-    "TOOL_CALL_INVALID": "Invalid tool calls",
-    "STREAM_TERMINATION": "Streams that broke off",
-    "SECRET_LEAK": "Replies that held a credential",
-    "FACTUALITY_KNOWN_ANSWER_FAIL": "Wrong answers to questions with a known answer",
-    "CITATION_MISMATCH": "Citations that are not in their source",
-    "SERVED_MODEL_MISMATCH": "Replies from another model than was asked for",
-    "OPENAI_TOKEN_RECOUNT_MISMATCH": f"Output {_OVERCOUNT}",
-    "ANTHROPIC_TOKEN_CROSSCHECK": f"Output {_OVERCOUNT}",
-    "OUTPUT_OVERCOUNT": f"Output {_OVERCOUNT}",
-    "INPUT_OVERCOUNT": f"Input {_OVERCOUNT}",
-    "CACHE_RATE_ANOMALY": OVERCHARGE,
-    "CHARGE_MISMATCH": OVERCHARGE,
-    "DUPLICATE_REQUEST_ID": "Calls billed twice",
-    "RETRY_AMPLIFICATION": "Failed attempts that were billed",
-}
 
 
 @dataclass(frozen=True)
@@ -92,9 +69,6 @@ class _Losses(Observer):
         self._claims, self._home = claims, home
         self.unpriced = self.corrected = 0
 
-    def add(self, calls: list[Call]) -> None:
-        """Only signals are claimed."""
-
     def add_signals(self, call: Call) -> None:
         if call.mocked or call.run_id in self._simulated:
             return
@@ -104,10 +78,8 @@ class _Losses(Observer):
         self.unpriced += any(found.money_loss_usd is None for found in call.signals)
         for found in call.signals:
             if loss := found.money_loss_usd:
-                title, cost = _FINDINGS.get(found.code, found.code), call.cost_usd or ZERO
-                # The trace starts with our own word for the kind of loss.
-                arithmetic = found.trace.removeprefix(f"{found.booking}: ")
-                self._claims.add(Item(call, title, loss, cost, found.evidence, arithmetic, found.recognized_by))
+                title, cost = explain(found).title, call.cost_usd or ZERO
+                self._claims.add(Item(call, title, loss, cost, found.evidence, arithmetic(found), found.recognized_by))
 
     def _was_corrected(self, call: Call) -> bool:
         """A report folder keeps the charge that stood when it was written."""
