@@ -1,10 +1,9 @@
 """How commands name stored calls: by runs, by report folders or by a period, as users type them."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +12,7 @@ import click
 
 from pytest_inferock.core.errors import InputError, SettingsError
 from pytest_inferock.core.home import Home
+from pytest_inferock.core.moments import parse_moment
 from pytest_inferock.core.settings import Assumptions
 from pytest_inferock.records.run import Run
 from pytest_inferock.store.selection import Selection
@@ -20,8 +20,6 @@ from pytest_inferock.store.store import Store
 
 if TYPE_CHECKING:
     from pytest_inferock.cli.options import Command
-
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 class Opened(NamedTuple):
@@ -116,21 +114,3 @@ def find_run(runs: list[Run], name: str) -> Run:
         problem = f"{len(found)} runs match '{name}'" if found else f"'{name}' is neither a stored run nor a folder"
         raise InputError(f"{problem}. `inferock history` lists the runs.")
     return found[0]
-
-
-def parse_moment(text: str, option: str, *, whole_day: bool = False) -> datetime:
-    """In UTC unless it names an offset. With `whole_day`, a bare date means the end of that day."""
-    word, now = text.strip().lower(), datetime.now(UTC)
-    word = {"today": f"{now:%F}", "yesterday": f"{now - timedelta(days=1):%F}"}.get(word, word)
-    try:
-        if ago := re.fullmatch(r"(\d{1,5}) ?([mhdw])", word):
-            return now - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
-        moment = datetime.fromisoformat(word.upper().replace("/", "-"))
-        if whole_day and len(word) <= len("2027-01-02"):
-            moment += timedelta(days=1)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise SettingsError(
-            f"{option} cannot read {text!r}. Give 2027-01-31, 2027-01-31T14:00 (UTC unless it has an offset), "
-            "today, yesterday, or an age such as 90m, 12h, 7d or 2w."
-        ) from None
