@@ -63,3 +63,15 @@ def test_settings_cannot_steer_the_terminal(tmp_path):
 
 def test_offline_says_simulated(tmp_path):
     assert render(plan_in(tmp_path, offline=True)).startswith("SIMULATED: no provider is called")
+
+
+def test_a_cap_too_small_to_finish_comes_first_with_the_cap_that_would_do(tmp_path):
+    usual = plan_in(tmp_path).estimate
+    tag = " ".join(render(plan_in(tmp_path, cap_usd=Decimal("0.0001"))).split())
+    assert tag.startswith("! This run cannot finish under a cap of $0.0001")
+    assert tag.index(f"A cap of ${usual.worst_case_usd} covers every call.") < tag.index("at most $0.0001")
+    assert (tag.count("cannot finish"), "complete suite" in tag) == (1, False)
+
+    record_in(tmp_path)
+    expected = plan_in(tmp_path).estimate.expected_usd
+    assert render(plan_in(tmp_path, cap_usd=expected)).startswith("! This run may not finish")

@@ -131,6 +131,8 @@ class Estimate(Struct, frozen=True, kw_only=True):
     record_baseline: bool
     providers: tuple[ProviderEstimate, ...]
     warnings: tuple[str, ...]
+    # The one of them that says that the cap is too small to finish.
+    shortfall: str | None = None
     # Exactly what `hash` is the hash of.
     terms: dict[str, str]
 

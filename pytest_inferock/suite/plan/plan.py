@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from pytest_inferock.core.encoding import digest
 from pytest_inferock.core.errors import Refused, SettingsError, StoreError
 from pytest_inferock.core.home import Home
-from pytest_inferock.core.money import ZERO, digits, exact_usd, usd
+from pytest_inferock.core.money import ZERO, digits, exact_usd, rounded_up, usd
 from pytest_inferock.core.secrets import redact
 from pytest_inferock.core.settings import Pin, Settings
 from pytest_inferock.pricing.book import PriceBook, served_as, today
@@ -77,10 +77,13 @@ def make_plan(choices: Choices, settings: Settings, environ: Mapping[str, str]) 
     cap = worst_case if choices.cap_usd is None else choices.cap_usd
     terms["cap"] = exact_usd(cap)
     expected = [each.expected_usd for each in estimates if each.expected_usd is not None]
+    total = sum(expected, ZERO) if expected else None
+    shortfall = _shortfall(cap, worst_case, total, bounds)
+    warnings += [shortfall] if shortfall else _low_cap(cap, worst_case)
     estimate = Estimate(
         hash=digest(terms),
         label="SIMULATED" if choices.offline else None,
-        expected_usd=sum(expected, ZERO) if expected else None,
+        expected_usd=total,
         rough=any(each.rough for each in estimates),
         worst_case_usd=worst_case,
         cap_usd=cap,
@@ -91,7 +94,8 @@ def make_plan(choices: Choices, settings: Settings, environ: Mapping[str, str]) 
         agent_budget=agent,
         record_baseline=choices.record_baseline,
         providers=tuple(estimates),
-        warnings=(*warnings, *_low_cap(cap, worst_case, bounds)),
+        warnings=tuple(warnings),
+        shortfall=shortfall,
         terms=terms,
     )
     return Plan(choices=choices, settings=settings, estimate=estimate, providers=tuple(parts))
@@ -219,9 +223,22 @@ def _unused_models(parts: list[ProviderPlan], choices: Choices) -> Iterator[str]
             yield f"--model names a model for {TITLES[provider]}, which will not be run: {why}."
 
 
-def _low_cap(cap: Decimal, worst_case: Decimal, bounds: list[Bound]) -> Iterator[str]:
+def _shortfall(cap: Decimal, worst_case: Decimal, expected: Decimal | None, bounds: list[Bound]) -> str | None:
     dearest = max(bound.dearest_call_usd for bound in bounds)
+    reserve = f"one of its calls must reserve {usd(rounded_up(dearest))}"
     if cap < dearest:
-        yield f"This run cannot finish: one of its calls must reserve {usd(dearest)}, which is more than the cap."
-    elif cap < worst_case:
-        yield "The cap is below the worst case. If it is reached, the run stops and is incomplete."
+        verdict = f"cannot finish under a cap of {exact_usd(cap)}: {reserve}"
+    elif expected is not None and cap < min(expected + dearest, worst_case):
+        verdict = f"may not finish under a cap of {exact_usd(cap)}: it should cost about {usd(expected)}, and {reserve}"
+    else:
+        return None
+    return f"This run {verdict}. {_enough(worst_case)}"
+
+
+def _low_cap(cap: Decimal, worst_case: Decimal) -> Iterator[str]:
+    if cap < worst_case:
+        yield f"The cap is below the worst case. If it is reached, the run stops incomplete. {_enough(worst_case)}"
+
+
+def _enough(worst_case: Decimal) -> str:
+    return f"A cap of {exact_usd(worst_case)} covers every call."

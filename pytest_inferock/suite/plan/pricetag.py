@@ -31,6 +31,7 @@ def render(plan: Plan, *, width: int = _WIDEST, colour: bool = False) -> str:
         rows = [[provider, "", *figures] for provider, _, *figures in rows]
         facts[:0] = _by_provider("models", {part.provider: part.model for part in estimate.providers})
     blocks = [
+        styled(_BOLD_YELLOW, _wrapped(estimate.shortfall or "", width, "! ")),
         styled(_BOLD, _wrapped(headline(estimate), width)),
         _aligned(rows),
         [line for label, text in facts for line in _wrapped(text, width, f"  {label:<{_LABEL_WIDTH}}")],
@@ -47,11 +48,14 @@ def question(plan: Plan) -> str:
 def headline(estimate: Estimate) -> str:
     """Leads with the most it can cost, unless the expected cost was measured on these very models."""
     *others, last = (TITLES[part.provider] for part in estimate.providers)
-    run = f"The complete suite on {', '.join(others)}{' and ' if others else ''}{last}"
+    providers = f"{', '.join(others)}{' and ' if others else ''}{last}"
+    run = f"The complete suite on {providers}"
     # Not the worst case: under a higher cap, retries may use the difference.
     most = exact_usd(estimate.cap_usd)
     if estimate.label:
         return f"{estimate.label}: no provider is called and nothing is spent. Live, this would cost at most {most}."
+    if estimate.shortfall:
+        return f"The suite on {providers} stops at the cap, so it spends at most {most}."
     if estimate.expected_usd is None:
         return f"{run} will cost at most {most}, and records a token baseline."
     if estimate.rough:
@@ -68,7 +72,7 @@ def cautions(estimate: Estimate) -> list[str]:
         for part in estimate.providers
         if part.base_url and not estimate.label
     ]
-    return [*hosts, *estimate.warnings]
+    return [*hosts, *(warning for warning in estimate.warnings if warning != estimate.shortfall)]
 
 
 def table(estimate: Estimate) -> list[list[str]]:
