@@ -1,4 +1,4 @@
-"""Installs Codex and Vercel's AI SDK into .tools/node-clients, for the tests that send them through the proxy."""
+"""Installs Codex and the Node SDKs into .tools/node-clients, for the tests that send them through the proxy."""
 
 import shutil
 import subprocess
@@ -11,6 +11,9 @@ PACKAGES = {
     "@ai-sdk/anthropic": "3.0.146",
     "@ai-sdk/google": "3.0.152",
     "@ai-sdk/openai": "3.0.141",
+    "openai": "7.83.0",
+    "@anthropic-ai/sdk": "1.25.0",
+    "@google/genai": "3.12.0",
 }
 FOLDER = Path(__file__).resolve().parent.parent / ".tools" / "node-clients"
 MODULES = FOLDER / "node_modules"
@@ -18,10 +21,10 @@ CODEX = MODULES / ".bin" / "codex"
 
 
 def install() -> None:
-    if CODEX.exists():
+    if all((MODULES / name).exists() for name in PACKAGES):
         return
     if not (npm := shutil.which("npm")):
-        sys.exit("Codex and Vercel's AI SDK are installed with npm, which is not on PATH. Install Node 20 or later.")
+        sys.exit("Codex and the Node SDKs are installed with npm, which is not on PATH. Install Node 20 or later.")
     FOLDER.mkdir(parents=True, exist_ok=True)
     options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock", "--prefix", FOLDER]
     subprocess.run([npm, "install", *options, *map("@".join, PACKAGES.items())], check=True)
