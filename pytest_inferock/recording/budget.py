@@ -30,6 +30,10 @@ class Budget:
             return reason("cap.too_dear", **amounts)
         return None
 
+    @property
+    def open_calls(self) -> int:
+        return len(self._open)
+
     def has_room(self, pending: Call) -> bool:
         return self.settled_usd + self._open_usd + (pending.reserved_usd or ZERO) <= self.cap_usd
 

@@ -48,6 +48,7 @@ class Progress:
     # Since the last call ended, beside the limit for one call.
     silent_s: float
     timeout_s: float
+    in_flight: int
 
 
 class SessionRun(LocalRun):
@@ -131,6 +132,7 @@ class Session:
             stopping=str(self.active_run.stopped) if self.active_run.stopped else None,
             silent_s=time.monotonic() - self.active_run.last_heard,
             timeout_s=self.plan.choices.timeout_s,
+            in_flight=self.active_run.budget.open_calls if self.active_run.budget else 0,
         )
 
     def abort(self, why: Reason = INTERRUPTED) -> None:
