@@ -7,15 +7,17 @@ from pathlib import Path
 from aiohttp import web
 
 from pytest_inferock.core.home import Home
+from pytest_inferock.dashboard import assumption_pages, call_pages
 from pytest_inferock.dashboard.guard import asset, private
 from pytest_inferock.dashboard.pages import Pages
+from pytest_inferock.dashboard.queries import RUN_ID
 from pytest_inferock.dashboard.readers import Readers
 from pytest_inferock.dashboard.run_pages import RunPages
 from pytest_inferock.proxy.guard import LocalKey
 from pytest_inferock.proxy.server import Proxy
 from pytest_inferock.report.html import STYLESHEET
 
-_RUN = r"/runs/{run:[a-zA-Z0-9_-]{1,100}}"
+_RUN = f"/runs/{{run:{RUN_ID}}}"
 _STATIC = Path(__file__).parent / "static"
 _ASSETS = {STYLESHEET: "text/css", _STATIC / "dashboard.css": "text/css", _STATIC / "dashboard.js": "text/javascript"}
 
@@ -29,12 +31,15 @@ def mount(proxy: Proxy, home: Home) -> Callable[[], None]:
         web.get("/runs", pages.runs),
         web.get(_RUN, pages.receipt),
         web.get(_RUN + r"/{file:receipt\.(?:html|json|md)|calls\.jsonl}", pages.download),
+        web.get("/calls", partial(call_pages.listing, readers)),
+        web.get("/calls/{call}", partial(call_pages.one, readers)),
         web.get("/invoices", pages.invoices),
         web.get("/connect", pages.connect),
-        web.get("/assumptions", pages.assumptions),
-        web.post("/assumptions", pages.edit_assumptions),
+        web.get("/assumptions", partial(assumption_pages.show, readers)),
+        web.post("/assumptions", partial(assumption_pages.save, readers)),
         web.get("/test", test.choose),
-        web.post("/test/estimate", test.estimate),
+        web.post("/test/estimate", test.submit),
+        web.get("/test/estimate", test.estimate),
         web.post("/test/start", test.start),
         web.get("/test/progress", test.progress),
         web.post("/test/abort", test.abort),

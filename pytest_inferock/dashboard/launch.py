@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 
 from pytest_inferock.core.errors import InferockError
@@ -18,9 +19,14 @@ class Launch:
         # One of these two is set by the time that it is done.
         self.ending: RunResult | None = None
         self.error: InferockError | None = None
+        self._began = time.monotonic()
         self._halted = threading.Event()
         self._reason = INTERRUPTED
         self.task = asyncio.create_task(asyncio.to_thread(self._conduct, begin))
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._began
 
     def abort(self, reason: Reason = INTERRUPTED) -> None:
         self._reason = reason

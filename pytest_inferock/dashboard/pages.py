@@ -1,95 +1,125 @@
-"""The pages that spend nothing."""
+"""Live, Runs, a run's receipt, Invoices and Connect."""
 
+import shlex
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from aiohttp import web
 
 from pytest_inferock.core.errors import SettingsError
 from pytest_inferock.core.money import PRICING_UNKNOWN
-from pytest_inferock.core.settings import Assumptions, load_settings
-from pytest_inferock.core.validation import sentence_of, validated
-from pytest_inferock.dashboard import queries
-from pytest_inferock.dashboard.readers import LiveReceipt, Readers
-from pytest_inferock.dashboard.rendering import Form, form_of, page, see_other
-from pytest_inferock.dashboard.trends import trends
-from pytest_inferock.providers.access import every_access, worth_showing
-from pytest_inferock.proxy.addresses import is_usable, prefix_of, what_to_set
+from pytest_inferock.core.settings import load_settings
+from pytest_inferock.dashboard import call_queries, queries
+from pytest_inferock.dashboard.call_filter import CallFilter
+from pytest_inferock.dashboard.readers import Readers, Refreshed
+from pytest_inferock.dashboard.rendering import page
+from pytest_inferock.dashboard.snippets import LANGUAGES, snippets
+from pytest_inferock.dashboard.trends import is_unfinished_suite, trends
+from pytest_inferock.providers.access import Access, every_access, worth_showing
+from pytest_inferock.proxy.addresses import is_usable, what_to_set
 from pytest_inferock.proxy.server import Proxy
 from pytest_inferock.reconcile.model import VERDICT_TITLES, stored_reconciliations
+from pytest_inferock.report.report import standalone_name
+from pytest_inferock.report.view.findings import findings
+from pytest_inferock.report.view.providers import failed_lines
 
-_THRESHOLD_LABELS = {
-    "interactive_ms": "Interactive",
-    "interactive_reasoning_ms": "Interactive, reasoning",
-    "batch_ms": "Batch",
-    "batch_reasoning_ms": "Batch, reasoning",
-    "ms_per_output_token": "Added per output token",
-}
+_RECENT_CALLS = 25
+
+
+@dataclass(frozen=True)
+class _Connection:
+    access: Access
+    # None where no default is known.
+    model: str | None
+    snippets: dict[str, str]
+    problem: str | None = None
 
 
 class Pages:
     def __init__(self, proxy: Proxy, readers: Readers, baseline_notes_on: Callable[[str], list[str]]) -> None:
         self._proxy, self._readers, self._baseline_notes_on = proxy, readers, baseline_notes_on
-        self._run = proxy.active_run.run
+        self._run = run = proxy.active_run.run
         # Those that the proxy started with: it does not read the settings again.
         settings = load_settings()
         self._accesses = worth_showing(every_access(settings), settings)
-        self._live = LiveReceipt(readers, self._run.id)
+        self._receipt = Refreshed(lambda: readers.slow(queries.receipt, run.id))
+        # Other processes change these, so they have no version to wait for.
+        self._others = Refreshed(lambda: readers.slow(queries.other_runs, run.id))
+        self._recent = Refreshed(
+            lambda: readers.slow(call_queries.call_page, readers.home, CallFilter(run=run.id), _RECENT_CALLS)
+        )
 
     async def overview(self, _: web.Request) -> web.Response:
+        version = await self._readers.quick(queries.run_version, self._run.id)
         return page(
             "overview",
             run=self._run,
-            receipt=await self._live.get(),
-            calls=await self._readers.quick(queries.recent_calls, self._run.id),
+            home=self._readers.home.path,
+            recent=await self._recent.get(version),
+            receipt=await self._receipt.get(version),
+            others=await self._others.get(time.monotonic()),
             in_flight=self._proxy.in_flight,
             problems=list(map(str, self._run.problems)),
             accesses=self._accesses,
             keyless=not any(map(is_usable, self._accesses)),
             pricing_unknown=PRICING_UNKNOWN,
+            findings=findings,
+            failed_lines=failed_lines,
         )
 
     async def runs(self, _: web.Request) -> web.Response:
-        summaries = await self._readers.slow(queries.history)
-        return page("runs", summaries=summaries, trends=trends(summaries), most=queries.RUNS_SHOWN)
+        rows = await self._readers.slow(queries.history, self._readers.home)
+        return page(
+            "runs",
+            rows=rows,
+            trends=trends(rows),
+            unfinished=sum(map(is_unfinished_suite, rows)),
+            most=queries.RUNS_SHOWN,
+            home=self._readers.home.path,
+        )
 
     async def receipt(self, request: web.Request) -> web.Response:
         run_id = request.match_info["run"]
-        receipt, _, edited = await self._readers.slow(queries.report, self._readers.home, run_id)
+        report, edited = await self._readers.slow(queries.report, self._readers.home, run_id)
         return page(
-            "run", run_id=run_id, receipt=receipt, edited=edited, baseline_notes=self._baseline_notes_on(run_id)
+            "run",
+            run_id=run_id,
+            receipt=report.receipt,
+            # An empty list would hide the examples of a report that was read from its folder.
+            losses=report.losses or None,
+            html_name=standalone_name(report.receipt),
+            edited=edited,
+            baseline_notes=self._baseline_notes_on(run_id),
         )
 
     async def download(self, request: web.Request) -> web.StreamResponse:
-        _, folder, _ = await self._readers.slow(queries.report, self._readers.home, request.match_info["run"])
-        name = request.match_info["file"]
-        return web.FileResponse(folder / name, headers={"Content-Disposition": f'attachment; filename="{name}"'})
+        run_id, name = request.match_info["run"], request.match_info["file"]
+        report, _ = await self._readers.slow(queries.report, self._readers.home, run_id)
+        return web.FileResponse(report.folder / name, headers={"Content-Disposition": f'attachment; filename="{name}"'})
 
     async def invoices(self, _: web.Request) -> web.Response:
         results = await self._readers.slow(stored_reconciliations)
         return page("invoices", results=results, verdicts=VERDICT_TITLES)
 
     async def connect(self, request: web.Request) -> web.Response:
+        language, models = request.query.get("language"), load_settings().models
         # The address that the browser used, which a tunnel may have changed.
-        urls = {access.entry.name: f"http://{request.host}{prefix_of(access.entry)}" for access in self._accesses}
-        return page("connect", accesses=self._accesses, urls=urls, is_usable=is_usable, what_to_set=what_to_set)
+        origin = f"http://{request.host}"
+        return page(
+            "connect",
+            ready=[self._connection(access, origin, models) for access in self._accesses if is_usable(access)],
+            off={access.entry.title: what_to_set(access) for access in self._accesses if not is_usable(access)},
+            languages=LANGUAGES,
+            language=language if language in LANGUAGES else "python",
+            run_command=f"INFEROCK_HOME={shlex.quote(str(self._readers.home.path))} inferock run -- ",
+        )
 
-    async def assumptions(self, _: web.Request) -> web.Response:
-        edited = await self._readers.quick(queries.edited_assumptions)
-        shown = edited or self._run.assumptions
-        return page("assumptions", assumptions=shown, edited=edited is not None, labels=_THRESHOLD_LABELS)
-
-    async def edit_assumptions(self, request: web.Request) -> web.Response:
-        form = await form_of(request)
-        await self._readers.quick(queries.edit_assumptions, None if "reset" in form else self._assumptions_in(form))
-        return see_other("/assumptions")
-
-    def _assumptions_in(self, form: Form) -> Assumptions:
-        typed = {
-            "hourly_rate_usd": form.get("hourly_rate_usd"),
-            "thresholds": {name: form.get(name) for name in _THRESHOLD_LABELS},
-            "credit_basis": self._run.assumptions.credit_basis,
-        }
+    def _connection(self, access: Access, origin: str, models: dict[str, str]) -> _Connection:
+        entry = access.entry
+        # A branch serves other models than its provider.
+        model = (models.get(entry.id) or entry.model) if entry.name == entry.id else None
         try:
-            return validated(Assumptions, typed, strict=False)
-        except ValueError as error:
-            raise SettingsError(f"Nothing was changed: {sentence_of(error)}") from None
+            return _Connection(access, model, snippets(access, origin, self._proxy.key.reveal(), model or "MODEL"))
+        except SettingsError as error:
+            return _Connection(access, model, {}, str(error))

@@ -7,23 +7,23 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar, TypeVarTuple
+from typing import Generic, TypeVar, TypeVarTuple
 
 from pytest_inferock.core.errors import StoreError
 from pytest_inferock.core.home import Home
-from pytest_inferock.dashboard import queries
-from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.store.store import Store
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
-# Live totals may keep one core busy for a fifth of the time.
+# Each part of Live may keep one core busy for a fifth of the time.
 _REST_PER_SECOND_OF_WORK = 4
 _PATIENCE_S = 2
+# So that a list of calls need not wait while Live and a receipt are worked out. Each starts when first needed.
+_READERS = 3
 
 
 class Readers:
@@ -36,7 +36,7 @@ class Readers:
         return await asyncio.to_thread(_with_store, self.home, query, *args)
 
     async def slow(self, query: Callable[[Store, *Arguments], Result], *args: *Arguments) -> Result:
-        self._pool = self._pool or ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), _follow_parent)
+        self._pool = self._pool or ProcessPoolExecutor(_READERS, multiprocessing.get_context("spawn"), _follow_parent)
         try:
             return await asyncio.wrap_future(self._pool.submit(_with_store, self.home, query, *args))
         except BrokenProcessPool:
@@ -51,19 +51,18 @@ class Readers:
                 reader.terminate()
 
 
-class LiveReceipt:
-    """The receipt of a run that is still growing, worked out again when it has changed and a page asks."""
+class Refreshed(Generic[Result]):
+    """Something about a run that is still growing, worked out again when the run has changed and a page asks."""
 
-    def __init__(self, readers: Readers, run_id: str) -> None:
-        self._readers, self._run_id = readers, run_id
-        self._latest: Receipt | None = None
+    def __init__(self, work: Callable[[], Awaitable[Result]]) -> None:
+        self._work = work
+        self._latest: Result | None = None
         self._version: object = None
         self._working: asyncio.Task[None] | None = None
         self._rest_until = 0.0
 
-    async def get(self) -> Receipt | None:
+    async def get(self, version: object) -> Result | None:
         """The latest that is ready. None while the first of a large run is being worked out."""
-        version = await self._readers.quick(queries.version, self._run_id)
         if self._working is None and version != self._version and time.monotonic() >= self._rest_until:
             self._working = asyncio.create_task(self._refresh(version))
         if working := self._working:
@@ -74,9 +73,11 @@ class LiveReceipt:
         return self._latest
 
     async def _refresh(self, version: object) -> None:
-        self._latest, seconds = await self._readers.slow(queries.timed_receipt, self._run_id)
-        self._version = version
-        self._rest_until = time.monotonic() + _REST_PER_SECOND_OF_WORK * seconds
+        started, is_first = time.monotonic(), self._version is None
+        self._latest, self._version = await self._work(), version
+        # The first also waits for a reader to start.
+        if not is_first:
+            self._rest_until = time.monotonic() + _REST_PER_SECOND_OF_WORK * (time.monotonic() - started)
 
 
 def _with_store(home: Home, query: Callable[..., Result], *args: object) -> Result:

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from aiohttp import web
 
@@ -11,7 +13,7 @@ from pytest_inferock.core.money import parse_usd
 from pytest_inferock.core.secrets import redact
 from pytest_inferock.core.settings import Settings, load_settings
 from pytest_inferock.dashboard.launch import Launch
-from pytest_inferock.dashboard.rendering import Form, form_of, page, see_other
+from pytest_inferock.dashboard.rendering import Form, form_of, page, parsed, query_of, see_other
 from pytest_inferock.providers.access import accesses_of
 from pytest_inferock.providers.registry import registry
 from pytest_inferock.proxy.addresses import is_usable
@@ -22,6 +24,7 @@ from pytest_inferock.suite.agent.install import InstallNotAccepted
 from pytest_inferock.suite.errors import BaselineNotMeasured, NoKey, NotAccepted, PricingUnknown
 from pytest_inferock.suite.plan import pricetag
 from pytest_inferock.suite.plan.consent import AcceptedPlan, accept_hash, accept_offline, remember
+from pytest_inferock.suite.plan.model import Generator
 from pytest_inferock.suite.plan.plan import Choices, Plan, make_plan
 from pytest_inferock.suite.runner.session import Session
 
@@ -40,13 +43,21 @@ class RunPages:
         # Held from the click that consents until its run shows as under way.
         self._starting = asyncio.Lock()
         self._stopped = False
+        # The latest choices for a real run, which the first step offers again.
+        self._chosen: Form = {}
 
     async def choose(self, _: web.Request) -> web.Response:
         async with self._starting:
-            return see_other("/test/progress") if self._busy else self._choice_page({})
+            return see_other("/test/progress") if self._busy else self._choice_page(self._chosen)
+
+    async def submit(self, request: web.Request) -> web.Response:
+        """The estimate gets an address, so that it can be reloaded. A pasted key is removed before it gets there."""
+        return see_other(_estimate_url(await form_of(request)))
 
     async def estimate(self, request: web.Request) -> web.Response:
-        form = await form_of(request)
+        form = query_of(request)
+        if not form.get("offline"):
+            self._chosen = _without_consent(form)
         try:
             return _consent_page(*await asyncio.to_thread(self._plan, form), form)
         except InferockError as error:
@@ -67,6 +78,8 @@ class RunPages:
                 return self._choice_page(form, error)
             if self._stopped:
                 return page("problem", status=503, problem="inferock serve is stopping. No call was made.")
+            # The next run should not replace the baseline unasked.
+            self._chosen.pop("record_baseline", None)
             self._launch = Launch(
                 lambda halted: (
                     agent.begin(accepted, form.get("install_hash"), halted=halted)
@@ -81,7 +94,7 @@ class RunPages:
         if launch is None:
             return see_other("/test")
         if self._busy:
-            return page("progress", progress=launch.session.progress() if launch.session else None)
+            return page("progress", progress=launch.session and launch.session.progress(), elapsed_s=launch.elapsed_s)
         if launch.session is None or launch.ending is None:
             raise launch.error or InferockError("The run ended without a receipt. `inferock receipt` shows its calls.")
         if launch.ending.unwritten:
@@ -143,8 +156,19 @@ class RunPages:
         )
 
 
+@dataclass(frozen=True)
+class _Options:
+    """The form's fields that are not a provider's."""
+
+    offline: bool = False
+    cap: str = ""
+    generator: Generator = "built-in"
+    record_baseline: bool = False
+
+
 def _choices(form: Form, settings: Settings) -> Choices:
-    if form.get("offline"):
+    options = parsed(_Options, form)
+    if options.offline:
         return Choices(offline=True)
     chosen = [provider for provider in registry(settings) if form.get(f"use_{provider}")]
     if not chosen:
@@ -152,10 +176,19 @@ def _choices(form: Form, settings: Settings) -> Choices:
     return Choices(
         providers=tuple(chosen),
         models={provider: model for provider in chosen if (model := form.get(f"model_{provider}"))},
-        cap_usd=parse_usd(form["cap"], "The spend cap") if form.get("cap") else None,
-        generator="agent" if form.get("generator") == "agent" else "built-in",
-        record_baseline=bool(form.get("record_baseline")),
+        cap_usd=parse_usd(options.cap, "The spend cap") if options.cap else None,
+        generator=options.generator,
+        record_baseline=options.record_baseline,
     )
+
+
+def _without_consent(form: Form) -> Form:
+    """Consent is never carried over from an earlier page."""
+    return {name: value for name, value in form.items() if value and name not in ("hash", "install_hash")}
+
+
+def _estimate_url(form: Form) -> str:
+    return f"/test/estimate?{urlencode(_without_consent(form))}"
 
 
 def _consent_page(
@@ -166,8 +199,8 @@ def _consent_page(
         status=409 if refusal else 200,
         estimate=plan.estimate,
         pricetag=pricetag,
-        # Consent is never carried over from an earlier page.
-        choices={name: value for name, value in form.items() if value and name not in ("hash", "install_hash")},
+        choices=_without_consent(form),
+        with_enough_cap=_estimate_url(form | {"cap": str(plan.estimate.worst_case_usd)}),
         # Its last line is advice for the command line.
         changes=str(refusal).splitlines()[:-1] if isinstance(refusal, NotAccepted) else None,
         install=agent.install if agent else None,

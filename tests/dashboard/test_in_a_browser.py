@@ -1,9 +1,10 @@
 import json
+import re
 from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.browser import chromium
+from tests.support.browser import see
 from tests.support.dashboard import dashboard_of
 from tests.support.provider import reply
 from tests.support.proxy import LOCAL_KEY, chat
@@ -12,29 +13,6 @@ from tests.support.suite import Project
 pytestmark = pytest.mark.program
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    """It fails its test on a script error, a breach of the security policy, or a request to another host."""
-    page, complaints = browser.new_page(), []
-    page.set_default_timeout(60_000)
-    page.on("pageerror", complaints.append)
-    page.on("console", lambda message: "Content Security" in message.text and complaints.append(message.text))
-    page.on("request", lambda sent: urlsplit(sent.url).hostname in (None, "127.0.0.1") or complaints.append(sent.url))
-    yield page
-    page.close()
-    assert complaints == []
-
-
-def see(page, text):
-    page.get_by_text(text).first.wait_for()
 
 
 def to_the_estimate(page, dashboard):
@@ -62,7 +40,7 @@ def test_from_estimate_through_consent_to_a_receipt(page, tmp_path):
         assert len(provider.calls) == sum(part["planned_calls"] for part in receipt["providers"])
 
         page.get_by_role("link", name="Runs").click()
-        see(page, "Gemini, run by run")
+        see(page, "Gemini: gemini-")
         page.go_back()
         see(page, "12/13 watched")
 
@@ -89,20 +67,20 @@ def test_only_a_click_of_its_own_spends(page, tmp_path):
         page.get_by_role("button", name="Spend up to").hover()
         page.mouse.down(click_count=2)
         page.mouse.up(click_count=2)
-        page.reload()
+        page.get_by_role("link", name="Cancel").click()
         page.get_by_role("button", name="See the estimate").focus()
         page.keyboard.down("Enter")
         see(page, "Step 2 of 2")
         page.keyboard.down("Enter")
         page.keyboard.up("Enter")
         page.go_back()
-        see(page, "Live traffic")
-        page.go_forward()
         see(page, "Step 1 of 2")
+        page.go_forward()
+        see(page, "Step 2 of 2")
     assert (posts, provider.requests) == (["/test/estimate"] * 2, [])
 
 
-def test_a_run_can_be_aborted(page, tmp_path):
+def test_a_run_whose_provider_hangs_says_so_and_can_be_aborted(page, tmp_path):
     def hang_later(request):
         return request.with_faults("hang") if (request.number or 0) >= 10 else None
 
@@ -110,6 +88,9 @@ def test_a_run_can_be_aborted(page, tmp_path):
         to_the_estimate(page, dashboard)
         consent(page)
         see(page, "10 of 70 calls")
+        see(page, re.compile(r"^\d+:\d\d elapsed · 4 calls in flight"))
+        see(page, re.compile(r"No reply for \d+ s. A call is given up after 10.0 min"))
+        assert page.get_by_text("0:00 elapsed").count() == 0
         page.get_by_role("button", name="Abort").click()
         see(page, "The run was aborted from the dashboard")
     assert len(provider.calls) <= 14
@@ -134,6 +115,7 @@ def test_markup_in_a_model_name_or_an_excerpt_is_shown_as_text(page, tmp_path):
         page.get_by_role("link", name="Full receipt").click()
         with page.expect_download() as download:
             page.get_by_role("link", name="receipt.html").click()
+        assert download.value.suggested_filename == f"inferock-receipt-{dashboard.stored()[0].run_id}.html"
         download.value.save_as(tmp_path / "receipt.html")
         for address in (page.url, (tmp_path / "receipt.html").as_uri()):
             page.goto(address)

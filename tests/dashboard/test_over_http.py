@@ -1,13 +1,18 @@
+import html
 import json
+import os
+import re
 import signal
 import subprocess
 import threading
 from contextlib import closing
+from decimal import Decimal
 
 import pytest
 
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.settings import RESERVED_IDS
+from pytest_inferock.providers.registry import BRANCHES, BUILT_IN
 from pytest_inferock.store.store import Store
 from tests.support.agent import is_alive
 from tests.support.calls import make_call, store_run
@@ -15,10 +20,10 @@ from tests.support.cli import inferock
 from tests.support.dashboard import Dashboard, dashboard_of, text_of
 from tests.support.exports import anthropic_usage_csv, openai_costs_csv, priced_call
 from tests.support.provider import KEYS, LoopbackProvider, reply
-from tests.support.proxy import chat, until
+from tests.support.proxy import chat, confined, until
 from tests.support.suite import Project
 
-PAGES = ("/", "/runs", "/invoices", "/connect", "/assumptions", "/test")
+PAGES = ("/", "/calls", "/runs", "/invoices", "/connect", "/assumptions", "/test")
 EDITS = {
     "hourly_rate_usd": "3600",
     "interactive_ms": "0",
@@ -80,7 +85,7 @@ def test_one_run_at_a_time_and_stopping_the_server_leaves_its_receipt(tmp_path):
     assert (receipt["status"], receipt["totals"]["calls"]) == ("incomplete", len(provider.calls))
 
 
-def test_with_no_key_it_offers_the_simulated_run_and_keeps_it_out_of_history(tmp_path):
+def test_with_no_key_it_offers_the_simulated_run_and_keeps_it_out_of_real_traffic(tmp_path):
     with dashboard_of(tmp_path) as (dashboard, _):
         assert "No provider key is set" in text_of(dashboard.get("/"))
         assert "Try the SIMULATED run" in text_of(dashboard.get("/test"))
@@ -89,7 +94,7 @@ def test_with_no_key_it_offers_the_simulated_run_and_keeps_it_out_of_history(tmp
         path = dashboard.receipt_path()
         assert "SIMULATED No provider was called" in text_of(dashboard.get(path))
         assert dashboard.get(f"{path}/receipt.json").json["label"] == "SIMULATED"
-        assert path.encode() not in dashboard.get("/runs").body
+        assert "No call yet" in text_of(dashboard.get("/calls"))
 
 
 def test_degraded_states_say_what_to_do(tmp_path):
@@ -124,9 +129,7 @@ def test_a_provider_of_the_users_own_is_on_every_page(tmp_path):
             "[tool.inferock.prices]\nsmall = { input = 1, output = 2 }\n"
         )
         with Dashboard({"OWN_KEY": KEYS["anthropic"]}, cwd=tmp_path) as dashboard:
-            connect = text_of(dashboard.get("/connect")).partition("export OFFLINE_BASE_URL")[2]
-            assert "export OWN_KEY=" in connect
-            assert "client = Anthropic(" in connect
+            assert f'Anthropic( base_url="{dashboard.url}/offline/anthropic"' in text_of(dashboard.get("/connect"))
             assert b'name="use_offline" checked' in dashboard.get("/test").body
             refused = dashboard.post("/test/estimate", {"use_offline": "on", "model_offline": "two words"})
             assert "Write it as offline's API does, such as small" in text_of(refused)
@@ -134,8 +137,8 @@ def test_a_provider_of_the_users_own_is_on_every_page(tmp_path):
             assert dashboard.send("/offline/anthropic/v1/messages", chat(model="small", max_tokens=50)).status == 200
             until(lambda: "offline small" in text_of(dashboard.get("/")))
             runs = text_of(dashboard.get("/runs"))
-    assert "offline, run by run" in runs
-    assert "localhost:8080, run by run" in runs
+    assert "offline: small" in runs
+    assert "localhost:8080: gpt-6-luna" in runs
 
 
 def test_no_provider_may_take_the_path_of_a_page():
@@ -144,9 +147,11 @@ def test_no_provider_may_take_the_path_of_a_page():
 
 def test_a_wrong_assumption_changes_nothing(tmp_path):
     with dashboard_of(tmp_path) as (dashboard, _):
-        for rate in ("-1", "NaN", "", "1e99"):
+        for rate in ("-1", "NaN", "", "1e99", "1_000", "٩٢", "9" * 400):
             refused = dashboard.post("/assumptions", EDITS | {"hourly_rate_usd": rate})
-            assert (refused.status, "Nothing was changed: hourly_rate_usd must be" in text_of(refused)) == (400, True)
+            assert (refused.status, "Nothing was changed Value of an hour must be" in text_of(refused)) == (400, True)
+        fraction = dashboard.post("/assumptions", EDITS | {"batch_ms": "1.5"})
+        assert "Batch must be a whole number" in text_of(fraction)
         assert "hourly_rate_usd = 92" in text_of(dashboard.get("/assumptions"))
 
 
@@ -158,6 +163,7 @@ def test_edited_thresholds_and_rate_apply_to_calls_already_made(tmp_path):
         dashboard.post("/assumptions", EDITS)
         totals = dashboard.get(download).json["totals"]
         assert totals["time_loss_ms"] == round(float(totals["time_value_usd"]) * 1000) >= 50
+        assert f"= {totals['time_loss_ms']:,} ms" in text_of(dashboard.get(f"/calls/{call.id}"))
         dashboard.post("/assumptions", {"reset": "1"})
         assert dashboard.get(download).json["totals"]["time_loss_ms"] == 0
 
@@ -184,7 +190,8 @@ def test_a_key_that_the_provider_echoes_reaches_no_page(tmp_path):
         until(lambda: sum(call.outcome != "pending" for call in dashboard.stored()) == 2)
         run = f"/runs/{dashboard.stored()[0].run_id}"
         files = [f"{run}/{name}" for name in ("receipt.html", "receipt.json", "receipt.md", "calls.jsonl")]
-        for answer in map(dashboard.get, (*PAGES, run, *files)):
+        calls = [f"/calls/{call.id}" for call in dashboard.stored()]
+        for answer in map(dashboard.get, (*PAGES, run, *files, *calls)):
             assert (answer.status, KEYS["openai"].encode() in answer.body) == (200, False)
 
 
@@ -230,6 +237,19 @@ def test_what_cannot_be_read_is_explained(tmp_path):
         with Store(Home()) as store:
             store.put_document("reconciliation", "later", {"schema_version": 2})
         assert "upgrade pytest-inferock" in text_of(dashboard.get("/invoices"))
+        unknown = {"cost_usd": None, "price": None, "usage": None, "timing": None, "started_at": None}
+        odd = {
+            "It may have been billed": make_call(**unknown, outcome="pending", reserved_usd=Decimal(1), id="a/b ?"),
+            "no check could run": make_call(**unknown, checks=(), task="<b>", labels={"team": "<b>"}),
+            "no amount here was spent": make_call(mocked=True),
+        }
+        with Store(Home()) as store:
+            store_run(store, odd.values())
+        links = re.findall(r'href="(/calls/.+?)"', dashboard.get("/calls").body.decode())
+        pages = [dashboard.get(link) for link in links]
+        assert [sum(words in text_of(page) for page in pages) for words in odd] == [1, 1, 1]
+        assert not any(b"<b>" in page.body for page in pages)
+        assert "There is no call" in text_of(dashboard.get("/calls/other"))
         assert "There is no run" in text_of(dashboard.get("/runs/other"))
         assert dashboard.get(f"/runs/{'a' * 400}").status == 404
         pasted = dashboard.post("/test/estimate", {"openai": "on", "model_openai": KEYS["openai"]})
@@ -250,3 +270,29 @@ def test_ctrl_c_ends_a_runs_spending_while_the_proxy_still_waits_for_a_call(tmp_
         released.set()
         until(lambda: list(Home().path.glob("runs/*/receipt.json")))
     assert len(provider.calls) == 5
+
+
+@pytest.mark.program
+def test_the_shell_snippet_of_each_cloud_reaches_it(tmp_path):
+    names = ("azure", "foundry", "bedrock", "mantle", "vertex", "groq")
+    entries = [entry for entry in (*BUILT_IN.values(), *BRANCHES) if entry.name in names]
+    with LoopbackProvider(script=lambda _: reply(200, {})) as provider:
+        env = {"GOOGLE_CLOUD_PROJECT": "shop"}
+        for entry in entries:
+            env[entry.base_url_variable] = f"{provider.url}/{entry.id}"
+            env[entry.key_variable] = KEYS["openai"]
+        with Dashboard(env, cwd=tmp_path) as dashboard:
+            page = dashboard.get("/connect?language=shell").body.decode()
+            for snippet in re.findall(r"(?s)<pre.*?>(.*?)</pre>", page)[1:]:
+                subprocess.run(
+                    ["sh", "-ec", html.unescape(snippet)], env=os.environ | confined(provider, tmp_path), check=True
+                )
+    assert {request.key for request in provider.requests} == {KEYS["openai"]}
+    assert sorted(request.provider + request.path for request in provider.requests) == [
+        "azure/openai/v1/chat/completions",
+        "azure/v1/messages",
+        "bedrock/model/global.anthropic.claude-haiku-5-5/converse",
+        "bedrock/v1/chat/completions",
+        "groq/openai/v1/chat/completions",
+        "vertex/v1/projects/shop/locations/global/publishers/google/models/gemini-3.5-flash-lite:generateContent",
+    ]

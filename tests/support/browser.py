@@ -16,3 +16,7 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=program, args=QUIET)
         yield browser
         browser.close()
+
+
+def see(page, text):
+    page.get_by_text(text).first.wait_for()

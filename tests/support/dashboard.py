@@ -17,9 +17,11 @@ class Dashboard(Served):
     def post(self, path, form, headers=None):
         """A built-in provider's id stands for its tick box."""
         form = {f"use_{name}" if name in BUILT_IN else name: value for name, value in form.items()}
-        return self.send(
+        answer = self.send(
             path, urlencode(form), {"content-type": "application/x-www-form-urlencoded", **(headers or {})}
         )
+        # The estimate is at an address of its own.
+        return self.get(answer.headers["location"]) if (path, answer.status) == ("/test/estimate", 303) else answer
 
     def ended(self):
         """What the progress page answers once the run is over."""
