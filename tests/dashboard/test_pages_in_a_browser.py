@@ -213,6 +213,7 @@ def test_the_estimate_keeps_my_choices_and_says_first_that_a_cap_is_too_small(pa
     press(page, "See the estimate")
     see(page, "Step 2 of 2")
     page.reload()
+    see(page, "Step 2 of 2")
     said = page.locator("main .notice, main .lead").first.inner_text()
     enough = re.search(r"(?s)cannot finish under a cap of \$0.0001.*A cap of (\S+) covers every call", said)[1]
     assert "complete suite" not in page.locator("main").inner_text()
