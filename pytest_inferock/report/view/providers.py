@@ -52,13 +52,13 @@ def providers(receipt: Receipt) -> list[ProviderView]:
 
 def failed_lines(receipt: Receipt) -> list[str]:
     return [
-        f"{wording.section_name(receipt, section)}: {_failed(cause)}"
+        f"{wording.section_name(receipt, section)}: {failure_in_words(cause)}"
         for section in receipt.providers
         for cause in section.failures
     ]
 
 
-def _failed(cause: FailedCalls) -> str:
+def failure_in_words(cause: FailedCalls) -> str:
     what, advice = _FAILURES[cause.kind]
     names = ", ".join(
         dict.fromkeys(filter(None, (f"HTTP {cause.status}" if cause.status else None, cause.type, cause.code)))
