@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import click
 
 from pytest_inferock.cli.options import report_option, screen
-from pytest_inferock.cli.stored import parse_moment
 from pytest_inferock.core.encoding import to_pretty_json
 from pytest_inferock.core.errors import ExitCode, InputError, SettingsError
 from pytest_inferock.core.files import write_file
 from pytest_inferock.core.home import Home
+from pytest_inferock.core.moments import parse_moment
 from pytest_inferock.core.secrets import redact
 from pytest_inferock.core.settings import load_settings
 from pytest_inferock.core.text import printable
