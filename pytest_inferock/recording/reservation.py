@@ -26,7 +26,8 @@ class Reservation:
         self._answer.result()
 
     def wait(self, timeout_s: float | None = None) -> None:
-        wait([self._answer], timeout_s)
+        if not self.answered:
+            wait([self._answer], timeout_s)
 
     async def wait_async(self, timeout_s: float | None = None, *, unless: asyncio.Future[None] | None = None) -> None:
         """Under asyncio or trio. The end of `unless` also ends the wait."""

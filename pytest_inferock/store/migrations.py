@@ -43,7 +43,6 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    db.execute("PRAGMA page_size = 16384")
     _use_write_ahead_log(db)
     # Commits outlive the process without waiting for the disk; only a power cut can lose the last few.
     db.execute("PRAGMA synchronous = NORMAL")

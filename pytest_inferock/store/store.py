@@ -34,7 +34,7 @@ class Store(Database):
         if home:
             home.create()
         super().__init__(home.database if home else None, in_memory=in_memory)
-        with self._reporting_errors():
+        with self._reporting_errors:
             migrate(self._db)
 
     def __enter__(self) -> Self:
@@ -51,7 +51,7 @@ class Store(Database):
     def begin(self, run: Run) -> None:
         """Store a new run, and hold its lock until it finishes or this process dies."""
         if self._home:
-            with self._reporting_errors():
+            with self._reporting_errors:
                 lock = self._run_locks[run.id] = self._lock_of(self._home, run.id)
                 lock.acquire()
         self.save(run)
