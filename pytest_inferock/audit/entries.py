@@ -188,10 +188,10 @@ def _ending(response: _Response) -> Ending:
 def _timing(entry: Entry, response_headers: dict[str, str]) -> tuple[Timing | None, timedelta]:
     """A HAR entry's time at the provider, and the time that the client spent queueing and connecting before it."""
     try:
-        total = msgspec.convert(entry.time, float, strict=False)
+        total = msgspec.convert(entry.time, float, strict=False) if entry.started else 0
     except ValueError:
         total = 0
-    if not (entry.started and 0 < total < _LONGEST_CALL_MS):
+    if not 0 < total < _LONGEST_CALL_MS:
         return None, timedelta()
     phases = entry.timings or _Phases()
     set_up = sum(phase for phase in (phases.blocked, phases.dns, phases.connect) if phase and phase > 0)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import Any, TextIO
 
 from pytest_inferock.audit.batches import as_download
@@ -10,9 +11,11 @@ from pytest_inferock.audit.entries import Target, exchange_of, read_entry, route
 from pytest_inferock.audit.files import File, open_text, suffix_of
 from pytest_inferock.audit.layouts import Record, records_of
 from pytest_inferock.audit.limits import NO_MEMORY, Unreadable
+from pytest_inferock.core.names import Provider, Wire
 from pytest_inferock.core.text import count, is_name, plain_path, printable
 from pytest_inferock.providers.routes import AMBIGUOUS, Hosts, host_of, route_of
 from pytest_inferock.recording.operations import Operations
+from pytest_inferock.records.call import Fetched
 from pytest_inferock.records.exchange import Exchange, Origin
 from pytest_inferock.wire.paths import bare_path, is_token_count
 from pytest_inferock.wire.results import creates_batch, fetch_of
@@ -24,6 +27,7 @@ _LOOKS_RECORDED = re.compile(
     r'^(?:(?:http_)?interactions|- request|requests):|"(?:http_)?interactions"\s*:\s*\[|"request"\s*:\s*\{', re.M
 )
 _EMPTY_RECORDING = re.compile(r'(?:interactions|entries)"?\s*:\s*\[\s*\]')
+_REMEMBERED_URLS = 256
 _LFS_POINTER = "version https://git-lfs"
 _HOST_AND_PATH = re.compile(r"\w+://(?:[^/]*@)?([^/#]+)(.*)", re.DOTALL)
 
@@ -34,7 +38,7 @@ class Reader:
     ) -> None:
         self.census = Census()
         self._run_id = run_id
-        self._hosts = hosts
+        self._destination = lru_cache(_REMEMBERED_URLS)(partial(_destination, hosts))
         self._report = report
         self._on_read = on_read
 
@@ -96,14 +100,11 @@ class Reader:
 
     def _call_in(self, value: Any, target: Target, place: str) -> Exchange | None:
         census, (method, url) = self.census, target
-        provider = self._hosts.provider_of(url)
-        address = _HOST_AND_PATH.match(bare_path(url))
-        route = route_of(provider or "", method, url)
+        provider, address, route, fetched = self._destination(method, url)
         if route and not provider and (route not in AMBIGUOUS or _names_a_model(value)):
             provider = host_of(url)
         if provider and not (route or address) and method == "POST":
             route = route_by_reply(read_entry(value), provider)
-        fetched = fetch_of(method, url)
         if provider and (route or fetched or (method == "POST" and creates_batch(url))):
             entry = read_entry(value)
             own_id = str(entry.id) if isinstance(entry.id, str | int) else None
@@ -147,6 +148,14 @@ class Reader:
                 self._report(f"Found no exchange in {reading.name}. It should be {FORMATS}.")
             else:
                 self.census.other_files.add(reading.name)
+
+
+def _destination(
+    hosts: Hosts, method: str, url: str
+) -> tuple[Provider | None, re.Match[str] | None, Wire | None, Fetched | None]:
+    """All that a request's URL says of it."""
+    provider = hosts.provider_of(url)
+    return provider, _HOST_AND_PATH.match(bare_path(url)), route_of(provider or "", method, url), fetch_of(method, url)
 
 
 def _names_a_model(value: Any) -> bool:

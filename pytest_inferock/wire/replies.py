@@ -31,12 +31,14 @@ _LONGEST_NAME = 200
 # Such as "Google AI Studio" or "Weights & Biases".
 _HOST_NAME = re.compile(r"[\w.&()/-]+(?: [\w.&()/-]+){0,2}", re.ASCII)
 _PLACEHOLDER = re.compile(
-    r"redacted|filtered|scrubbed|sanitized|normalized|placeholder|[<>\[\]{}*\s]|\.\.\."
-    r"|(?:^|[-_])(?:masked|removed|dummy|fake|mock|stub|example)(?:$|[-_])|^(?:[a-z]+[-_])*id$"
-    r"|^(?:[a-z]+[-_])*(?:test|(?:abc)?123(?:4567890?|456|45)?|([0x])(?:\1|-)*)$"
+    r"(?:[a-z]+[-_])*(?:id|test|(?:abc)?123(?:4567890?|456|45)?|([0x])(?:\1|-)*)"
     # Ollama draws its ids from a thousand numbers.
-    r"|^chatcmpl-\d{1,3}$"
+    r"|chatcmpl-\d{1,3}"
 )
+# Apart, because `re` skips ahead only to plain characters.
+_SCRUBBED = re.compile(r"redacted|filtered|scrubbed|sanitized|normalized|placeholder|\.\.\.")
+_FAKED = re.compile(r"[-_](?:masked|removed|dummy|fake|mock|stub|example)[-_]")
+_NEVER_IN_AN_ID = re.compile(r"[<>\[\]{}*\s]")
 
 
 def reply_of(exchange: Exchange, reading: Reading) -> Reply:
@@ -179,4 +181,7 @@ def _name(text: str | None) -> str | None:
 
 def real_id(text: str | None) -> str | None:
     """None for a placeholder, which many calls share without being duplicates."""
-    return None if not text or len(text) > _LONGEST_NAME or _PLACEHOLDER.search(text.lower()) else text
+    if not text or len(text) > _LONGEST_NAME or _NEVER_IN_AN_ID.search(text):
+        return None
+    lower = text.lower()
+    return None if _SCRUBBED.search(lower) or _FAKED.search(f"-{lower}-") or _PLACEHOLDER.fullmatch(lower) else text
