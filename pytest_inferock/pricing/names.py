@@ -1,6 +1,7 @@
 """Finds a model in the price table: by its name, an alias or a dated snapshot, and never by resemblance."""
 
 import re
+from functools import lru_cache
 
 from pytest_inferock.pricing.rules import RULES
 from pytest_inferock.pricing.table import Table
@@ -21,6 +22,7 @@ _BEDROCK_ID = re.compile(
 _RELEASE = re.compile(r"-v2(?=@)")
 
 
+@lru_cache(maxsize=1024)
 def plain_name(model: str) -> str:
     """Without letter case, Gemini's prefix, a routing suffix, or the owner and id of a fine-tune."""
     name = _ROUTING.sub("", model.strip().lower().removeprefix("models/"))
@@ -31,6 +33,7 @@ def undated(name: str) -> str:
     return _SNAPSHOT.sub("", name)
 
 
+@lru_cache(maxsize=1024)
 def makers_name(model: str) -> str:
     """Without its date, or what a host or a fine-tune puts around it."""
     return undated(without_bedrock_parts(plain_name(model).removeprefix("ft:").rpartition("/")[2]))
