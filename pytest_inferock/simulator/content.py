@@ -17,7 +17,7 @@ STOCK_ANSWER = "This is a simulated answer."
 # A cheap model misses a few.
 MISSED_BATTERY_ITEMS = (7, 19, 33, 46)
 
-_TOOL_RESULT = re.compile(rb'"(?:tool_call_id|function_call_output|tool_result|functionResponse|function_response)"')
+_TOOL_RESULT = re.compile(rb'"(?:tool_call_id|function_call_output|tool_?[rR]esult|function_?[rR]esponse)"')
 _STREAMED_SENTENCES = 24
 
 

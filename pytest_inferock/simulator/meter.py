@@ -42,8 +42,8 @@ class Meter:
 
     def usage(self, provider: Provider, wire: Wire, request: Request, output: int) -> Usage:
         tokens = self.input_tokens(provider, request)
-        # On Messages, only a marked prefix is cached.
-        if tokens < _LEAST_CACHED_TOKENS or (wire == "anthropic_messages" and not request.cache_ttl):
+        needs_marker = wire == "anthropic_messages" or family_of(provider, request.model) == "claude"
+        if tokens < _LEAST_CACHED_TOKENS or (needs_marker and not request.cache_ttl):
             return Usage(input=tokens, output=output)
         read, held = self._cache(provider, request, tokens)
         cache_read = read if read >= _LEAST_CACHED_TOKENS else 0

@@ -2,6 +2,7 @@
 
 import json
 from enum import Enum
+from typing import get_args
 
 import anthropic
 import httpx
@@ -9,30 +10,21 @@ import jsonschema
 import openai
 import pydantic
 import pytest
-from anthropic.types import Message, RawMessageStreamEvent
 from google import genai
-from google.genai.types import GenerateContentResponse
 from msgspec.structs import replace
-from openai.types.chat import ChatCompletion, ChatCompletionChunk
-from openai.types.responses import Response, ResponseStreamEvent
 
+from pytest_inferock.core.names import SuiteWire
 from pytest_inferock.providers.access import access_of
 from pytest_inferock.providers.adapters import build
-from pytest_inferock.providers.registry import PROVIDERS, entry_of
+from pytest_inferock.providers.registry import BUILT_IN, entry_of
 from pytest_inferock.simulator import FAULTS, Simulator
 from pytest_inferock.simulator.samples import sample
 from pytest_inferock.suite.manifest import load_suite
 from tests.support.provider import KEYS, PROMPTS, LoopbackProvider, reply
+from tests.support.sdk_types import check_reply
 
 HELLO = [{"role": "user", "content": "Hello"}]
 ANSWER = "This is a simulated answer."
-TYPES = {
-    "openai_chat": (ChatCompletion, ChatCompletionChunk),
-    "openrouter_chat": (ChatCompletion, ChatCompletionChunk),
-    "openai_responses": (Response, ResponseStreamEvent),
-    "anthropic_messages": (Message, RawMessageStreamEvent),
-    "gemini_generate": (GenerateContentResponse, GenerateContentResponse),
-}
 
 
 class Colour(Enum):
@@ -60,11 +52,10 @@ def anthropic_client(server):
     return anthropic.Anthropic(base_url=server.base_url("anthropic"), api_key=KEYS["anthropic"])
 
 
-@pytest.mark.parametrize("route", TYPES)
+@pytest.mark.parametrize("route", get_args(SuiteWire))
 @pytest.mark.parametrize("stream", [False, True])
 def test_every_reply_fits_the_sdk_types(route, stream):
-    provider = next(name for name in PROVIDERS if route in entry_of(name).wires)
-    validate = pydantic.TypeAdapter(TYPES[route][stream]).validate_json
+    provider = next(name for name in BUILT_IN if route in entry_of(name).wires)
     prompts = {task.id: replace(task.calls[0].prompt, stream=stream) for task in load_suite().tasks}
     cases = [((), prompt) for prompt in prompts.values()]
     cases += [([name], prompts[fault.task]) for name, fault in FAULTS.items() if fault.task]
@@ -72,12 +63,8 @@ def test_every_reply_fits_the_sdk_types(route, stream):
     for faults, prompt in cases:
         sent = build(route, prompt, entry_of(provider).model, access_of(entry_of(provider), {}))
         answer = Simulator(faults, prompts=PROMPTS).answer(provider, "POST", sent.url, sent.headers, sent.body)
-        events = [
-            line[6:] for line in answer.body.splitlines() if line.startswith(b"data: {") and b'"ping"' not in line
-        ]
         if answer.status == 200:
-            for document in events or [answer.body]:
-                validate(document)
+            check_reply(route, answer.body, stream=stream)
             validated += 1
     assert validated == len(cases) - 3  # Three faults are error replies.
 

@@ -13,7 +13,7 @@ def whole(answer: Answer, request: Request) -> Json:
     else:
         message[_text_field(answer)] = answer.text
     choices = [{"index": n, "message": message, "logprobs": None, **_finish(answer)} for n in range(request.choices)]
-    return {**_head(answer, "chat.completion"), "choices": choices, **_totals(answer)}
+    return {**_head(answer, "chat.completion"), "choices": choices, **_totals(answer, request)}
 
 
 def stream(answer: Answer, request: Request) -> Iterator[bytes]:
@@ -35,7 +35,7 @@ def stream(answer: Answer, request: Request) -> Iterator[bytes]:
     if not answer.unfinished:
         yield from chunks({}, **_finish(answer))
     if answer.host or request.usage_asked:
-        yield data_event({**head, "choices": [], **_totals(answer)})
+        yield data_event({**head, "choices": [], **_totals(answer, request)})
     if not answer.unfinished:
         yield b"data: [DONE]\n\n"
 
@@ -43,7 +43,7 @@ def stream(answer: Answer, request: Request) -> Iterator[bytes]:
 def _head(answer: Answer, kind: str) -> Json:
     head = {"object": kind, "created": answer.created, "model": answer.model}
     if answer.host:
-        return {"id": f"gen-{answer.id}", **head, "provider": answer.host}
+        return {"id": f"gen-{answer.id}", **head, "provider": answer.host, "system_fingerprint": "fp_simulated"}
     return {"id": f"chatcmpl-{answer.id}", **head, "service_tier": "default"}
 
 
@@ -60,7 +60,7 @@ def _finish(answer: Answer) -> Json:
     return {"finish_reason": reason, "native_finish_reason": reason} if answer.host else {"finish_reason": reason}
 
 
-def _totals(answer: Answer) -> Json:
+def _totals(answer: Answer, request: Request) -> Json:
     totals: Json = {}
     if usage := answer.usage:
         totals["usage"] = {
@@ -74,5 +74,13 @@ def _totals(answer: Answer) -> Json:
             totals["usage"] |= {"cost": answer.cost, "is_byok": False}
     if answer.host:
         endpoint = {"provider": answer.host, "model": answer.model, "selected": True}
-        totals["openrouter_metadata"] = {"endpoints": {"total": 1, "available": [endpoint]}}
+        totals["openrouter_metadata"] = {
+            "requested": request.model or answer.model,
+            "strategy": "direct",
+            "summary": f"Served by {answer.host} (simulated).",
+            "attempt": 1,
+            "is_byok": False,
+            "region": None,
+            "endpoints": {"total": 1, "available": [endpoint]},
+        }
     return totals

@@ -43,7 +43,7 @@ def _events(answer: Answer, response: Json) -> Iterator[tuple[str, Json]]:
     if call := answer.tool_call:
         for piece in deltas(call.arguments):
             yield "function_call_arguments.delta", at | {"delta": piece}
-        yield "function_call_arguments.done", at | {"name": call.name, "arguments": call.arguments}
+        yield "function_call_arguments.done", at | {"arguments": call.arguments}
     else:
         yield from _text_events(answer.text, item["content"][0], at | {"content_index": 0})
     if answer.unfinished:
