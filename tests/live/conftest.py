@@ -13,7 +13,8 @@ from pytest_inferock.core.errors import Refused
 from pytest_inferock.core.settings import load_settings
 from pytest_inferock.plugin import options
 from pytest_inferock.plugin.arguments import typed_options
-from pytest_inferock.providers.registry import PROVIDERS
+from pytest_inferock.providers.access import typed_value
+from pytest_inferock.providers.registry import PROVIDERS, entry_of
 from pytest_inferock.reconcile.sources import SOURCES
 from pytest_inferock.suite.errors import NoKey
 from pytest_inferock.suite.plan.scope import parse_providers
@@ -44,13 +45,17 @@ def pytest_configure(config):
         raise pytest.UsageError("The live tests share one cap, so they run in one process. Drop -n and --tx.")
 
 
+def _with_keys():
+    return [name for name in PROVIDERS if any(typed_value(os.environ, key) for key in entry_of(name).key_variables)]
+
+
 def pytest_generate_tests(metafunc):
     if "observed" in metafunc.fixturenames:
         named = metafunc.config.option.inferock_providers
         with options.as_usage_errors():
             settings = load_settings(metafunc.config.invocation_params.dir) if named else None
-            providers = parse_providers(",".join(named), settings) if named else PROVIDERS
-        metafunc.parametrize("observed", providers, indirect=True)
+            providers = parse_providers(",".join(named), settings) if named else _with_keys()
+        metafunc.parametrize("observed", providers or PROVIDERS, indirect=True)
     if "fetched" in metafunc.fixturenames:
         metafunc.parametrize("fetched", SOURCES, indirect=True)
 

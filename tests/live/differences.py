@@ -9,6 +9,8 @@ _MOST_SHOWN = 5
 
 def expect(subjects, compare, *, needs):
     """`compare` gives (expected, got) for a subject that differs. With no subject, the test is skipped, not passed."""
+    # So that a skip is reported at the test's own line.
+    __tracebackhide__ = True
     subjects = list(subjects)
     if not subjects:
         pytest.skip(f"not checked: it needs {needs}")
