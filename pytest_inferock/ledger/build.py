@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain
-from typing import Protocol
 
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.settings import Assumptions
 from pytest_inferock.ledger.derived import LostTime
 from pytest_inferock.ledger.labels import LabelSpend
+from pytest_inferock.ledger.losses import LargestLosses, Loss
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.ledger.operations import OpenOperations
 from pytest_inferock.ledger.problems import notes_of, problems_of
@@ -18,6 +19,7 @@ from pytest_inferock.ledger.scratch import ScratchCalls
 from pytest_inferock.ledger.section import Section, Shared
 from pytest_inferock.ledger.tally import combine, conclude, dearest_first
 from pytest_inferock.ledger.timeline import TimelineBuilder
+from pytest_inferock.ledger.waste.finder import WasteFinder
 from pytest_inferock.providers.registry import in_order
 from pytest_inferock.records.call import Call
 from pytest_inferock.records.run import Run
@@ -33,16 +35,20 @@ class Ledger:
     receipt: Receipt
     # The calls that gained a derived signal, by id.
     amended: ScratchCalls
+    losses: list[Loss]
 
 
-class Observer(Protocol):
-    """Sums the same calls as the receipt, in its own way."""
+class Observer:
+    """Sums the same calls as the receipt, in its own way. It overrides what it needs to hear."""
 
     def add(self, calls: list[Call]) -> None:
         """Each call once, in time order. Its signals may still change."""
 
     def add_signals(self, call: Call) -> None:
         """Each call that has signals, once they are final."""
+
+    def add_avoidable(self, call: Call, usd: Decimal) -> None:
+        """In no set order. A call may come twice."""
 
 
 def build_ledger(
@@ -88,6 +94,10 @@ class _Builder:
         self._timeline = TimelineBuilder()
         self._labels = LabelSpend()
         self._amended = ScratchCalls()
+        self._losses = LargestLosses()
+        self._waste = WasteFinder(self._add_avoidable)
+        # What a suite run sends is not the customer's to change.
+        self._own_runs = {run.id for run in selection.runs if derive and not run.suite}
         for run in self._runs.values():
             for planned in run.suite.planned if run.suite else ():
                 self._section(run.id, planned.provider)
@@ -103,6 +113,7 @@ class _Builder:
             by_run[self._names[call.run_id], call.provider].append(call)
         for calls in by_run.values():
             self._collect(self._section(calls[0].run_id, calls[0].provider).add(calls, self._operations.last_at))
+        self._waste.add([call for call in batch if call.run_id in self._own_runs])
 
     def close(self, distinct: DistinctCalls) -> Ledger:
         runs = sorted(self._selection.runs_with_damage(), key=lambda run: (run.started_at, run.id))
@@ -110,6 +121,7 @@ class _Builder:
         sections = sorted(self._sections.values(), key=lambda s: (in_order(s.provider), order[s.name]))
         for section in sections:
             self._collect(section.close())
+        avoidable = self._waste.close(self._amended)
         providers = [section.receipt() for section in sections]
         totals = conclude(
             combine([provider.totals for provider in providers]),
@@ -120,7 +132,7 @@ class _Builder:
         totals.lower_bound |= any(run.damage for run in runs)
         problems, notes = (
             problems_of(runs, sections),
-            notes_of(runs, sections, totals, distinct.left_out, distinct.fetches),
+            notes_of(runs, sections, totals, distinct.left_out, distinct.fetches) + self._waste.notes(),
         )
         labels, label_notes = self._labels.close()
         notes = label_notes + notes
@@ -138,13 +150,19 @@ class _Builder:
             providers=providers,
             tasks=dearest_first(chain.from_iterable(section.tally.tasks.values() for section in sections)),
             labels=labels,
+            avoidable=avoidable,
             timeline=self._timeline.build(),
             assumptions=self._assumptions,
             since=self._selection.since,
             until=self._selection.until,
             runs=runs,
         )
-        return Ledger(receipt, self._amended)
+        return Ledger(receipt, self._amended, self._losses.dearest_first())
+
+    def _add_avoidable(self, call: Call, usd: Decimal) -> None:
+        self._section(call.run_id, call.provider).tally.totals.avoidable_usd += usd
+        if self._observer:
+            self._observer.add_avoidable(call, usd)
 
     def _name(self, run: Run) -> str:
         over_a_period = self._selection.since or self._selection.until
@@ -167,6 +185,7 @@ class _Builder:
         for stored, final in signalled:
             self._timeline.mark_signal(final)
             self._labels.add_signals(final)
+            self._losses.add(final)
             if self._observer:
                 self._observer.add_signals(final)
             if final is not stored:
