@@ -125,19 +125,45 @@ def _cacheable(case: Case, parts: Parts, usage: Usage, rule: CacheRule, prices: 
     if usage.cache_write:
         outline = parts.outline(SYSTEM + OUTLINED_MESSAGES + 1)
         found = replace(found, outline=outline, parts=(marks or [parts.end])[-1].part + 1)
-    if usage.cache_read or any(name in request.body for name in _LEFT_UNREAD):
-        return found
-    # A miss at or past a marker is not the caller's doing.
-    places = [place for place in parts.likely_shared(previous) if not marks or place < marks[0]]
-    if previous and any(name in request.body for name in _EARLIER_REASONING):
-        places = [place for place in places if place.part <= SYSTEM + 1]
-    if not (points := _points(case, parts, sorted(places), usage.input, rule.least_tokens)):
+    if not (points := _unmarked_points(case, parts, marks, previous, usage, rule.least_tokens)):
         return found
     read, write = _rates(case, prices)
     return found if read is None or write is None else replace(found, points=points, rates=(read, write))
 
 
-def _points(case: Case, parts: Parts, places: list[Place], billed: int, least: int) -> tuple[Point, ...]:
+def _unmarked_points(
+    case: Case, parts: Parts, marks: list[Place], previous: Place | None, usage: Usage, least: int
+) -> tuple[Point, ...]:
+    """Those before the markers if nothing was read, and those well past markers that worked.
+
+    A miss at a marker is not the caller's doing.
+    """
+    body, cached = case.request.body, usage.cache_read + usage.cache_write
+    has_rest = bool(marks and cached) and usage.input - cached >= least
+    if (usage.cache_read and not has_rest) or any(name in body for name in _LEFT_UNREAD):
+        return ()
+    places = sorted(parts.likely_shared(previous))
+    reasoned = previous is not None and any(name in body for name in _EARLIER_REASONING)
+    # A new question drops the reasoning before it, and so changes the prefix. A tool's result does not.
+    if reasoned and not parts.ends_with_tool_result():
+        places = [place for place in places if place.part <= SYSTEM + 1]
+    before = [] if usage.cache_read else [place for place in places if not marks or place < marks[0]]
+    after = [place for place in places if place > marks[-1]] if has_rest else []
+    sizes = _least_tokens(case, parts, before + after, usage.input, least, by_words=not reasoned)
+    points = []
+    for place in before + after:
+        tokens, already = sizes.get(place, 0), cached if place in after else 0
+        if tokens - already >= least:
+            points.append(Point(parts.hash(place), place.part, tokens, already))
+        elif place == previous:
+            # The request that ended there gave a closer estimate.
+            points.append(Point(parts.hash(place), place.part, 0, already))
+    return tuple(points) if any(point.tokens for point in points) else ()
+
+
+def _least_tokens(
+    case: Case, parts: Parts, places: list[Place], billed: int, least: int, *, by_words: bool
+) -> dict[Place, int]:
     """No usage gives a prefix's size. It is at least its words, or the input less a token for each other byte."""
     request, sizes = case.request, {}
     added = _ADDED_TOKENS if request.tools or request.output_schema else 0
@@ -145,11 +171,12 @@ def _points(case: Case, parts: Parts, places: list[Place], billed: int, least: i
         if (size := parts.size(place)) >= least:
             # Nothing bounds the tokens of media that may come after it.
             sizes[place] = 0 if request.media and place != parts.end else billed - added - (len(request.body) - size)
-    # Counting words is the slower way.
-    loose = [place for place, tokens in sizes.items() if tokens < billed * _CLOSE_ENOUGH]
+    # Counting words is the slower way, and would count reasoning that the model never reads again.
+    countable = [place for place in sizes if by_words or place.part <= SYSTEM + 1]
+    loose = [place for place in countable if sizes[place] < billed * _CLOSE_ENOUGH]
     for place, words in zip(loose, parts.words(loose), strict=True):
         sizes[place] = max(sizes[place], words if words < billed else 0)
-    return tuple(Point(parts.hash(place), place.part, tokens) for place, tokens in sizes.items() if tokens >= least)
+    return sizes
 
 
 def _rates(case: Case, prices: PriceBook) -> tuple[Decimal | None, Decimal | None]:

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from pytest_inferock.core.encoding import to_json
 from pytest_inferock.core.errors import ExitCode, SettingsError
 from pytest_inferock.core.money import ZERO, digits, exact_usd
 from pytest_inferock.core.settings import Assumptions
@@ -22,6 +23,7 @@ from pytest_inferock.records.reason import reason
 from pytest_inferock.store.selection import Selection
 
 Verdict = Literal["passed", "failed", "not_compared"]
+_ByTest = dict[str | None, dict[Key, Cost]]
 _EXIT_CODES = {"failed": ExitCode.GATE_FAILED, "not_compared": ExitCode.INCOMPLETE}
 _TESTS_FAILED = reason("watch.tests_failed")
 _LIMIT = re.compile(r"(\$)?\s*(\d{1,9}(?:\.\d{0,12})?|\.\d{1,12})\s*(%)?", re.ASCII)
@@ -105,7 +107,8 @@ def read_side(name: str, selection: Selection, assumptions: Assumptions | None =
 
 def compare(base: Side, head: Side, limits: Sequence[Limit] = ()) -> Growth:
     """Growth fails if it exceeds every limit. A new test has nothing to grow from, and counts only in the total."""
-    before, after = _by_test(base.costs), _by_test(head.costs)
+    after = _by_test(head.costs)
+    before = _following_moves(_by_test(base.costs), after)
     tests = []
     for test in {*before, *after}:
         old, new = before.get(test, {}), after.get(test, {})
@@ -140,14 +143,37 @@ def compare(base: Side, head: Side, limits: Sequence[Limit] = ()) -> Growth:
     )
 
 
-def _by_test(costs: Costs) -> dict[str | None, dict[Key, Cost]]:
+def _by_test(costs: Costs) -> _ByTest:
     tests: defaultdict[str | None, dict[Key, Cost]] = defaultdict(dict)
     for group in costs.groups:
         tests[group.key[0]][group.key[1:]] = sum_costs((group.spent, group.mocked))
     return dict(tests)
 
 
-def _pooled(tests: dict[str | None, dict[Key, Cost]]) -> ByModel:
+def _following_moves(before: _ByTest, after: _ByTest) -> _ByTest:
+    """The base under the head's names. A text parameter is named by its position, which a new case shifts.
+
+    So cases of one function that cost exactly the same are taken to be one.
+    """
+
+    def likeness(test: str | None, models: dict[Key, Cost]) -> tuple[str, bytes]:
+        return re.sub(r"\[.*\]$", "", test or ""), to_json(sorted(map(to_json, models.items())))
+
+    moved: defaultdict[tuple[str, bytes], list[str | None]] = defaultdict(list)
+    for test, models in after.items():
+        if before.get(test) != models:
+            moved[likeness(test, models)].append(test)
+    renamed: _ByTest = {}
+    stayed: _ByTest = {}
+    for test, models in before.items():
+        if after.get(test) != models and (names := moved.get(likeness(test, models))):
+            renamed[names.pop()] = models
+        else:
+            stayed[test] = models
+    return {f"{test} in the base" if test in renamed else test: models for test, models in stayed.items()} | renamed
+
+
+def _pooled(tests: _ByTest) -> ByModel:
     return {(test, *model): cost for test, models in tests.items() for model, cost in models.items()}
 
 

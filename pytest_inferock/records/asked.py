@@ -23,13 +23,15 @@ Cut = Literal["reasoning", "structure", "text"]
 
 
 class Point(Struct, frozen=True, array_like=True, gc=False):
-    """[hash, part, tokens]: a prefix that a marker could have cached."""
+    """[hash, part, tokens, cached]: a prefix that a marker could have cached."""
 
     hash: str
     # The part in which it ends.
     part: int
-    # A lower estimate of its size.
+    # A lower estimate of its size, or 0 if it may be too short to cache.
     tokens: int
+    # How much of it the request's own markers, which come earlier, did cache.
+    cached: int = 0
 
 
 class Cacheable(Struct, frozen=True, array_like=True, gc=False):
@@ -45,7 +47,7 @@ class Cacheable(Struct, frozen=True, array_like=True, gc=False):
     # On a write: a tiny hash of its settings and of each of its first parts, and how many parts it marks.
     outline: str = ""
     parts: int = 0
-    # With no read: its unmarked prefixes, shortest first, and dollars per million tokens to read and to write them.
+    # Its unmarked prefixes, shortest first, and dollars per million tokens to read and to write them.
     points: tuple[Point, ...] = ()
     rates: tuple[Decimal, Decimal] | None = None
 

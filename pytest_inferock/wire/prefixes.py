@@ -25,6 +25,7 @@ _NEVER_CACHED = {
 # Quotes inside a JSON string are escaped, so a prompt that only mentions a marker does not match.
 _MARKER = re.compile(rb'"(cache_control|cachePoint|prompt_cache_breakpoint)"\s*:\s*(null|\{[^{}]*\})')
 _MARKER_KINDS = (b'"ephemeral"', b'"default"', b'"explicit"')
+_TOOL_RESULTS = (b'"tool_result"', b'"toolResult"', b'"function_call_output"', b'"tool_call_id"')
 _COMMA = re.compile(rb"\s*,\s*")
 _TEMPERATURE = re.compile(rb'"temperature"\s*:\s*(\d+(?:\.\d+)?)')
 # Each byte becomes "a" for a letter, stays a space, or becomes ".".
@@ -135,6 +136,9 @@ class Parts:
             elif answered:
                 return self.end_of(number)
         return None
+
+    def ends_with_tool_result(self) -> bool:
+        return any(name in self._parts[-1] for name in _TOOL_RESULTS)
 
     def likely_shared(self, previous_turn: Place | None) -> set[Place]:
         """Where a prefix that other requests share tends to end."""

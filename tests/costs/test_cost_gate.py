@@ -66,6 +66,15 @@ def test_the_cause_of_a_change_is_named(base, head, causes):
         assert Decimal(change["change_usd"]) == sum(map(Decimal, causes.values()))
 
 
+def test_cases_that_only_moved_did_not_grow_and_one_that_grew_is_still_named():
+    def cases(*inputs):
+        return [call(f"a[q{position}]", input=tokens) for position, tokens in enumerate(inputs)]
+
+    code, growth = compared(cases(1000, 9000, 500), cases(9000, 1000, 900, 100), "--fail-over", "20%")
+    states = {change["test"]: change["state"] for change in growth["tests"]}
+    assert (code, states) == (1, {"a[q0]": "same", "a[q1]": "same", "a[q2]": "grew", "a[q3]": "new"})
+
+
 TOKENS = st.dictionaries(st.sampled_from(list(RATES)), st.integers(0, 10**6))
 SIDES = st.lists(st.tuples(st.sampled_from("abc"), TOKENS), max_size=7)
 

@@ -125,8 +125,40 @@ def test_a_miss_on_a_marked_prefix_is_not_the_customers():
 def test_a_growing_conversation_would_have_read_each_previous_turn():
     first, second = asked(RULES, system="Be brief."), asked(RULES, "Fine.", RULES + "And?", system="Be brief.")
     tokens = least_tokens(first, 10_000) + len(wire.as_bytes(first["messages"][0]))
-    usd = tokens * (INPUT - READ - (WRITE - INPUT)) / M
-    assert wasted(claude(0, first, 10_000), claude(10, second, 20_000)) == [("uncached", 1, usd)]
+    calls = claude(0, first, 10_000), claude(10, second, 20_000)
+    # Both would have written what they did not read, the last one in vain.
+    written = calls[1].asked.cache.points[-1].tokens
+    assert 19_800 < written < 20_000
+    assert wasted(*calls) == [("uncached", 1, (tokens * (INPUT - READ) - written * (WRITE - INPUT)) / M)]
+
+
+def test_writes_that_come_after_the_last_read_are_paid_for_too():
+    assert wasted(*resent(0, 30, 60, *range(600, 6000, 600))) == []
+    chats = [claude(n, asked(f"{n} {RULES}", system="Be brief."), 10_000) for n in range(30)]
+    assert wasted(*chats, claude(60, asked(f"0 {RULES}", "Fine.", "And?", system="Be brief."), 10_010)) == []
+
+
+def test_a_conversation_past_a_cached_system_prompt_is_still_waste():
+    def turn(n, **cache):
+        request = asked(*[RULES, "Fine."] * n, RULES, system=[text(RULES, True)])
+        return claude(30 * n, request, 10_000 * (n + 1), **cache)
+
+    calls = [turn(0, write=10_000), turn(1, read=10_000), turn(2, read=10_000)]
+    first, second, last = (call.asked.cache.points[-1].tokens - 10_000 for call in calls)
+    assert 29_800 < last < 30_000
+    assert wasted(*calls) == [("uncached", 2, ((first + second) * (INPUT - READ) - last * (WRITE - INPUT)) / M)]
+
+
+@pytest.mark.parametrize(("kind", "reads"), [("tool_result", 2), ("text", 0)])
+def test_reasoning_stays_in_the_prefix_only_until_the_next_question(kind, reads):
+    def turn(n):
+        request = asked("Go.", system="Be brief.")
+        thought = {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hm.", "signature": "abc"}]}
+        said = {"type": kind, "text" if kind == "text" else "content": RULES}
+        request["messages"] += [thought, {"role": "user", "content": [said]}] * n
+        return claude(30 * n, request, 10_000 * n)
+
+    assert sum(calls for _, calls, _ in wasted(turn(2), turn(3), turn(4))) == reads
 
 
 def openai(second, model, **details):

@@ -20,7 +20,8 @@ from pytest_inferock.store.database import scratch_table
 
 # Every cache that we know of takes a prompt of this many tokens.
 _LONG_PROMPT = 4096
-_decode_held = msgspec.json.Decoder(tuple[Call, Claim]).decode
+_HELD_IN_MEMORY = 500
+_decode_held = msgspec.json.Decoder(list[tuple[Call, Claim]]).decode
 
 
 class WasteFinder:
@@ -34,6 +35,7 @@ class WasteFinder:
         self._uncached = Uncached()
         self._writes = UnreadWrites(self._claim)
         self._held = scratch_table(self, "held (body BLOB)")
+        self._holding: list[tuple[Call, Claim]] = []
         self._last_at: datetime | None = None
         self._undated = self._without_rule = 0
 
@@ -61,9 +63,11 @@ class WasteFinder:
         """`amended` has the calls that gained a derived signal, which may have booked a loss."""
         self._cut_texts.close()
         self._writes.close(self._last_at)
+        self._move_to_disk()
         for (body,) in self._held.stream("SELECT body FROM held ORDER BY rowid"):
-            call, claim = _decode_held(body)
-            self._count(amended.get(call.id, call), claim)
+            for call, held in _decode_held(body):
+                if claim := self._uncached.net(call, held) if held.cause.kind == "uncached_prefix" else held:
+                    self._count(amended.get(call.id, call), claim)
         return self._findings.dearest_first()
 
     def notes(self) -> list[Reason]:
@@ -91,7 +95,7 @@ class WasteFinder:
     def _add_cacheable(self, call: Call, cache: Cacheable, at: datetime, *, counts: bool) -> Decimal:
         """Gives what it claims now. It does not count if the whole call is claimed already."""
         resent = self._writes.note_use(call, cache, at)
-        claim, writer = self._uncached.add(call, cache, at) if counts and not resent else (None, None)
+        claim, writer = self._uncached.add(call, cache, at, resent=resent) if counts else (None, None)
         if writer:
             # With a marker in the right place, that write would have been read.
             self._writes.open.pop(writer, None)
@@ -105,10 +109,17 @@ class WasteFinder:
 
     def _claim(self, call: Call, claim: Claim) -> None:
         # Only a recount or a charge lets a later call show a money loss in this one.
-        if claim.usd and (call.recount or call.charge):
-            self._held.rows("INSERT INTO held VALUES (?)", (to_json((call, claim)),))
+        if claim.cause.kind == "uncached_prefix" or (claim.usd and (call.recount or call.charge)):
+            self._holding.append((call, claim))
+            if len(self._holding) >= _HELD_IN_MEMORY:
+                self._move_to_disk()
         else:
             self._count(call, claim)
+
+    def _move_to_disk(self) -> None:
+        if self._holding:
+            self._held.rows("INSERT INTO held VALUES (?)", (to_json(self._holding),))
+            self._holding = []
 
     def _count(self, call: Call, claim: Claim) -> None:
         left = (call.cost_usd or ZERO) - claim.taken_usd

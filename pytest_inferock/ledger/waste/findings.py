@@ -39,6 +39,11 @@ class Claim(NamedTuple):
     taken_usd: Decimal = ZERO
 
 
+def marker_change(words: str, call: Call) -> str:
+    """The advice, in the terms of the call's format."""
+    return f"{words}_breakpoint" if call.route in ("openai_chat", "openai_responses") else f"{words}_marker"
+
+
 class _Sum:
     def __init__(self) -> None:
         self.calls = self.tokens = 0

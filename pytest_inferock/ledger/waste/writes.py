@@ -11,7 +11,7 @@ from sys import maxsize
 
 from pytest_inferock.core.money import MILLION
 from pytest_inferock.ledger.lifetimes import widest_span
-from pytest_inferock.ledger.waste.findings import Cause, Claim
+from pytest_inferock.ledger.waste.findings import Cause, Claim, marker_change
 from pytest_inferock.ledger.waste.rates import paid_rates
 from pytest_inferock.ledger.waste.recent import Recent
 from pytest_inferock.records.asked import NO_PART, OUTLINE_CHARACTERS, OUTLINED_MESSAGES, SYSTEM, Cacheable
@@ -134,7 +134,7 @@ class UnreadWrites:
         unread = usage.cache_write - max(0, self._most_read_since(write) - usage.cache_read)
         if unread > 0 and rates and rates.write > rates.input and (write.changed or not write.continued):
             words = "changed" if write.changed else "unread"
-            change = f"{words}_breakpoint" if write.call.provider == "openai" else f"{words}_marker"
+            change = marker_change(words, write.call)
             cause = Cause("unread_cache_write", words, "unread", change, write.changed, rates.write, rates.input)
             self._claim(write.call, Claim(cause, unread * (rates.write - rates.input) / MILLION, unread))
 
