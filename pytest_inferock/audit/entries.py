@@ -15,8 +15,8 @@ from pytest_inferock.providers.routes import route_of
 from pytest_inferock.recording.operations import CALL_ID_HEADERS
 from pytest_inferock.records.call import Timing
 from pytest_inferock.records.exchange import Ending, Exchange, Origin
-from pytest_inferock.wire.failures import http_date
 from pytest_inferock.wire.replies import real_id
+from pytest_inferock.wire.retrying import http_date
 
 # Tests freeze the clock at 1970 or 2000, and scrubbers write such dates too.
 _PLAUSIBLE_YEARS = range(2020, 2100)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import cache, lru_cache, partial
-from typing import Any
 
 from msgspec.structs import asdict, replace
 
@@ -26,11 +25,12 @@ from pytest_inferock.pricing.bound import (
 from pytest_inferock.pricing.hosts import at_dearest_host, at_most
 from pytest_inferock.pricing.items import token_items
 from pytest_inferock.pricing.limits import Limits, limits_of
+from pytest_inferock.pricing.listings import at_general_tier, at_listed_tier, in_force, in_region, own_rates, rates_of
 from pytest_inferock.pricing.loading import load_table
 from pytest_inferock.pricing.names import listed_name, plain_name, undated
-from pytest_inferock.pricing.rates import CEILING_SOURCE, FEES, USER_SOURCE, Listing, Rates, Unpriced
-from pytest_inferock.pricing.rules import ProviderRules, rules_of
-from pytest_inferock.pricing.table import Entry, Period, Steps, Table
+from pytest_inferock.pricing.rates import CEILING_SOURCE, USER_SOURCE, Listing, Rates, Unpriced
+from pytest_inferock.pricing.rules import rules_of
+from pytest_inferock.pricing.table import Table
 from pytest_inferock.providers.registry import TITLES, entry_of
 from pytest_inferock.records.billing import Metered
 from pytest_inferock.records.call import Usage
@@ -48,7 +48,6 @@ _STANDARD = (
     "service_tier_unspecified",
     "on_demand",
 )
-_NO_REGION = ("", "global", "not_available")
 
 
 def today() -> date:
@@ -232,7 +231,7 @@ class PriceBook:
         if rules.rate_doubt and listing.source != USER_SOURCE:
             factor = listing.unknown_factor * rules.dearest_rate
             listing = replace(listing, doubt=listing.doubt or rules.rate_doubt, unknown_factor=factor)
-        return _in_region(replace(listing, doubt=listing.doubt or rules.fee_doubt), rules, geo)
+        return in_region(replace(listing, doubt=listing.doubt or rules.fee_doubt), rules, geo)
 
     def _listing(
         self,
@@ -247,7 +246,7 @@ class PriceBook:
         rules, name = rules_of(provider), plain_name(model)
         listed = listed_name(table, name)
         entry = table.entry(listed) if listed else None
-        steps = _in_force(entry.standard, on, at).steps if entry else {}
+        steps = in_force(entry.standard, on, at).steps if entry else {}
         found = Listing(
             rates=Rates(input=ZERO, output=ZERO),
             source=table.source,
@@ -257,11 +256,11 @@ class PriceBook:
             as_of=table.as_of,
         )
         if own := self._own_price(provider, model, asked_as):
-            rates = replace(_rates(steps, rules, found.model), above=(), **_own_rates(own))
+            rates = replace(rates_of(steps, rules, found.model), above=(), **own_rates(own))
             found = replace(found, rates=rates, source=USER_SOURCE, as_of=None)
             if tier and tier not in rules.tiers:
                 return found.leaving_out("your price names no tier")
-            return _at_general_tier(found, provider)
+            return at_general_tier(found, provider)
         if rules.free_models and re.search(rules.free_models, name) and (entry or entry_of(provider).router):
             return replace(found, free_rule=rules.free_models_rule)
         # The library gives a model that it has no rate for the same empty price as a free one.
@@ -270,11 +269,11 @@ class PriceBook:
                 rates = Rates(input=pin.max_input, output=pin.max_output)
                 return replace(found, rates=rates, source=CEILING_SOURCE, as_of=None, doubt="the host may charge less")
             raise Unpriced(f"{table.source} has no price for {TITLES[provider]} model '{excerpt(model, 80)}'")
-        if at is None and _in_force(entry.standard, on).hours:
+        if at is None and in_force(entry.standard, on).hours:
             found = replace(found, doubt="the price depends on the time of day, which is not known")
         if tier and tier in entry.tiers:
-            return _at_listed_tier(found, entry, rules, on, at)
-        return _at_general_tier(replace(found, rates=_rates(steps, rules, entry.id)), provider)
+            return at_listed_tier(found, entry, rules, on, at)
+        return at_general_tier(replace(found, rates=rates_of(steps, rules, entry.id)), provider)
 
     def _own_price(self, provider: Provider, model: str, asked_as: str | None) -> UserPrice | None:
         if not self._own:
@@ -289,82 +288,3 @@ class PriceBook:
                 names.append(plain_name(asked_as))
         keys = (key for name in names for key in (f"{provider}:{name}", name))
         return next((self._own[key] for key in keys if key in self._own), None)
-
-
-def _in_force(periods: list[Period], on: date, at: time | None = None) -> Period:
-    """With no time, the day's dearest."""
-    if at is None:
-        changes = [time.min, *(edge for period in periods for edge in period.hours or ())]
-        return max((_in_force(periods, on, edge) for edge in changes), key=lambda each: each.steps.get("input", []))
-    return next((period for period in reversed(periods) if period.start <= on and period.covers(at)), periods[0])
-
-
-def _rates(steps: Steps, rules: ProviderRules, model: str) -> Rates:
-    def above(tokens: int) -> Rates:
-        rates = {"input": ZERO, "output": ZERO}
-        for kind, fee in (
-            ("web_search", rules.web_search_per_thousand),
-            ("file_search", rules.file_search_per_thousand),
-        ):
-            if fee is not None:
-                rates[kind] = fee * 1000
-        for kind, ladder in steps.items():
-            if kind in Rates.__struct_fields__:
-                rates[kind] = [rate for threshold, rate in ladder if threshold <= tokens][-1]
-        if model in rules.cache_read:
-            rates.setdefault("cache_read", rates["input"] * rules.cache_read[model])
-        if model in rules.cache_write_12h:
-            rates["cache_write_12h"] = rates["input"] * rules.cache_write_12h[model]
-        return Rates(**rates, above=())
-
-    thresholds = sorted({threshold for ladder in steps.values() for threshold, _ in ladder} - {0})
-    return replace(above(0), above=tuple((threshold, above(threshold)) for threshold in thresholds))
-
-
-def _own_rates(own: UserPrice) -> dict[str, Any]:
-    """Every token rate is replaced; the table's fees stay."""
-    kinds = [kind for kind in Rates.__struct_fields__ if kind not in (*FEES, "above")]
-    rates = dict.fromkeys(kinds) | vars(own)
-    for kind in ("cache_read", "cache_write", "cache_write_1h"):
-        rates[kind] = own.input if rates[kind] is None else rates[kind]
-    return rates | {"cache_write_12h": rates["cache_write_1h"], "input_audio": own.input, "output_audio": own.output}
-
-
-def _at_listed_tier(found: Listing, entry: Entry, rules: ProviderRules, on: date, at: time | None) -> Listing:
-    period, steps = _in_force(entry.tiers[found.tier or ""], on, at), _in_force(entry.standard, on, at).steps
-    listed = replace(found, rates=_rates(steps | period.steps, rules, entry.id))
-    if period.start <= on:
-        return listed
-    later = "the tier's rate is known only from a later date"
-    if _in_force(entry.standard, period.start, at).steps == steps:
-        return replace(listed, doubt=later)
-    # The model was repriced in between, so the later rate is no guide.
-    least = rules.tiers.get(found.tier or "", Decimal(1))
-    return replace(found, rates=_rates(steps, rules, entry.id).times(least)).leaving_out(later)
-
-
-def _at_general_tier(standard: Listing, provider: Provider) -> Listing:
-    tier, rules = standard.tier, rules_of(provider)
-    if tier is None:
-        return standard
-    if (factor := rules.tiers.get(tier)) is None:
-        raise Unpriced(f"{standard.source} has no rate for {standard.model} at tier '{excerpt(tier, 32)}'")
-    listing = replace(standard, rates=standard.rates.times(factor))
-    if dearest := rules.dearest_tiers.get(tier):
-        return listing.leaving_out(f"the model's rate at tier {tier} is not known", dearest / factor)
-    return replace(listing, doubt="the tier's rate is the provider's general one")
-
-
-def _in_region(listing: Listing, rules: ProviderRules, geo: str | None) -> Listing:
-    geo = (geo or "").lower()
-    factor = 1 if geo in _NO_REGION else rules.geos.get(geo)
-    if (
-        factor == 1
-        or listing.free_rule
-        or (rules.geo_exempt_models and re.match(rules.geo_exempt_models, listing.model))
-    ):
-        return listing
-    if factor is None or not re.match(rules.geo_models, listing.model):
-        dearest = Decimal(factor or max(rules.geos.values(), default=1))
-        return listing.leaving_out("the region's rate is not known", dearest)
-    return replace(listing, rates=listing.rates.times(Decimal(factor)), tier=f"{listing.tier or 'standard'}, {geo}")

@@ -17,7 +17,7 @@ from pytest_inferock.core.text import duration, excerpt
 from pytest_inferock.providers.access import Access, auth_headers, joined
 from pytest_inferock.reconcile.files import MAX_JSON_BYTES
 from pytest_inferock.reconcile.sources import SOURCES, Query
-from pytest_inferock.wire.failures import LONGEST_WAIT_S, wait_asked
+from pytest_inferock.wire.retrying import LONGEST_WAIT_S, wait_asked
 
 ATTEMPTS = 5
 MOST_PAGES = 1_000

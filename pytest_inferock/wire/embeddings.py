@@ -10,7 +10,7 @@ from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.records.reply import Choice
 from pytest_inferock.records.request import Request
 from pytest_inferock.wire.bodies import MAX_OBJECTS, decoded
-from pytest_inferock.wire.failures import WireError, as_error
+from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.gemini.dialect import either_case
 from pytest_inferock.wire.paths import bare_path
 from pytest_inferock.wire.reading import Reading, inflated

@@ -9,8 +9,8 @@ from pytest_inferock.records.reply import Choice, Finish
 from pytest_inferock.records.request import Request
 from pytest_inferock.wire.bodies import _decompressed, decoded, encodings_of
 from pytest_inferock.wire.dialect import Dialect
+from pytest_inferock.wire.error_body import WireError
 from pytest_inferock.wire.errors import OverLimit
-from pytest_inferock.wire.failures import WireError
 from pytest_inferock.wire.shapes import Skipped
 
 # OpenAI allows 128, and Gemini 8.

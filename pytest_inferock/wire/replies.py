@@ -12,8 +12,9 @@ from pytest_inferock.records.reply import Choice, Reply
 from pytest_inferock.wire.bedrock.metering import with_headers
 from pytest_inferock.wire.errors import TOO_LARGE, Corrupt, OverLimit
 from pytest_inferock.wire.events import events_of
-from pytest_inferock.wire.failures import failure_inside, failure_of, http_date, unfinished, unreadable
+from pytest_inferock.wire.failures import failure_inside, failure_of, unfinished, unreadable
 from pytest_inferock.wire.reading import Reading
+from pytest_inferock.wire.retrying import http_date
 from pytest_inferock.wire.shapes import NotAnObject
 
 MAX_UNPARSED_EVENTS = 20_000

@@ -19,8 +19,8 @@ from pytest_inferock.simulator.formats.converse import chunk, frame
 from pytest_inferock.simulator.model import Answer
 from pytest_inferock.wire.bedrock.build import build
 from pytest_inferock.wire.building import Target
-from pytest_inferock.wire.failures import retry_advice
 from pytest_inferock.wire.paths import is_free
+from pytest_inferock.wire.retrying import retry_advice
 from tests.support.grading import booked, grader
 from tests.support.wire import BEDROCK, as_bytes, asked, conversed, exchange, framed, read
 

@@ -6,7 +6,7 @@ import pytest
 from pytest_inferock.providers.adapters import failure_of
 from pytest_inferock.records.call import Timing
 from pytest_inferock.records.exchange import Contract
-from pytest_inferock.wire import failures
+from pytest_inferock.wire import retrying
 from tests.support.wire import ROUTES, chat, chunk, events, exchange, read, response, sse, whole
 
 CHAT, RESPONSES, MESSAGES, GEMINI, OPENROUTER = ROUTES
@@ -255,4 +255,4 @@ def test_a_deadline_that_the_caller_set_is_not_blamed_on_the_provider():
 
 
 def retry_advice(sent):
-    return failures.retry_advice(sent, failure_of(sent))
+    return retrying.retry_advice(sent, failure_of(sent))

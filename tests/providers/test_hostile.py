@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from pytest_inferock.records.exchange import MAX_BODY_BYTES
 from pytest_inferock.simulator.formats.converse import frame
-from pytest_inferock.wire.failures import retry_advice
+from pytest_inferock.wire.retrying import retry_advice
 from tests.support.wire import BEDROCK_ROUTES, ROUTES, as_bytes, asked, chat, events, exchange, framed, read, sse, whole
 
 if sys.version_info >= (3, 14):

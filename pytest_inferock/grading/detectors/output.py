@@ -16,11 +16,9 @@ from pytest_inferock.pricing.loading import load_table
 from pytest_inferock.pricing.names import listed_name, plain_name
 from pytest_inferock.records.asked import Cut
 from pytest_inferock.records.call import Usage
+from pytest_inferock.records.output_limit import falls_short, is_near
 from pytest_inferock.records.signal import Signal, signal
 
-# Replies report a little under the limit that they hit.
-_NEAR_LIMIT_TOKENS = 64
-_NEAR_LIMIT_PERCENT = 10
 # A health check sets the lowest limit allowed, on purpose. On Responses that is 16.
 _PROBE_LIMIT = 16
 _CUTS = ("TRUNCATED", "RUNAWAY_OUTPUT")
@@ -56,7 +54,7 @@ def find_unlabelled_truncation(case: Case) -> None:
     # Some hosts put reasoning outside the limit.
     counts, limit = (usage.output, usage.output - usage.reasoning), limit * len(choices)
     if limit not in counts:
-        if not case.exchange.contract.suite_task and any(_is_near(count, limit) for count in counts):
+        if not case.exchange.contract.suite_task and any(is_near(count, limit) for count in counts):
             case.signals = [_in_doubt(found, limit) for found in case.signals]
         return
     case.signals = [found for found in case.signals if found.code not in (*_SIGNS_OF_A_CUT, *_CUTS)]
@@ -80,19 +78,11 @@ def cut_by_own_limit(case: Case) -> Cut | None:
     return "structure" if calls == 1 or (not calls and request.wants_json) else "text"
 
 
-def _is_near(tokens: int, limit: int) -> bool:
-    return abs(limit - tokens) * 100 <= limit * _NEAR_LIMIT_PERCENT and abs(limit - tokens) <= _NEAR_LIMIT_TOKENS
-
-
 def _in_doubt(found: Signal, limit: int) -> Signal:
     if found.code not in _SIGNS_OF_A_CUT:
         return found
     evidence = f"{found.evidence} It ended near the request's limit of {limit:,} tokens, which may have cut it."
     return signal(found.code, "possible", evidence)
-
-
-def _falls_short(tokens: int, limit: int) -> bool:
-    return limit - tokens > _NEAR_LIMIT_TOKENS and (limit - tokens) * 100 > limit * _NEAR_LIMIT_PERCENT
 
 
 def _may_be_models_limit(case: Case, usage: Usage) -> bool:
@@ -103,7 +93,7 @@ def _may_be_models_limit(case: Case, usage: Usage) -> bool:
     listed = listed_name(table, plain_name(model))
     window = table.entry(listed).window if listed else None
     ends = ((usage.output, limits_of(model).largest_output), (usage.input + usage.output, window))
-    return any(limit and not _falls_short(tokens, limit) for tokens, limit in ends)
+    return any(limit and not falls_short(tokens, limit) for tokens, limit in ends)
 
 
 def _truncated(case: Case) -> Signal:
@@ -111,7 +101,7 @@ def _truncated(case: Case) -> Signal:
     cut = f"The reply was cut off after {usage.output:,} output tokens" if usage else "The reply was cut off"
     if limit is None:
         return signal("TRUNCATED", "possible", f"{cut}. The request shows no limit, so a default one may apply.")
-    if usage and _falls_short(usage.output, limit):
+    if usage and falls_short(usage.output, limit):
         short = f"{cut}, well short of the request's limit of {limit:,}."
         if _may_be_models_limit(case, usage):
             return signal("TRUNCATED", "possible", f"{short} The model's own maximum or its window may explain that.")

@@ -48,7 +48,8 @@ def parse_models(typed: Iterable[str], settings: Settings) -> dict[Provider, str
 
 
 def accesses_in_scope(choices: Choices, settings: Settings, environ: Mapping[str, str]) -> list[Access]:
-    entries = [registry(settings)[provider] for provider in sorted(choices.providers or PROVIDERS, key=in_order)]
+    known = registry(settings)
+    entries = [known[provider] for provider in sorted(choices.providers or PROVIDERS, key=in_order)]
     entries = [for_model(entry, _chosen_model(entry, choices, settings)) for entry in entries]
     if choices.offline:
         return list(map(_simulated_access, entries))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pytest_inferock.records.call import Call
 from pytest_inferock.records.exchange import Exchange
-from pytest_inferock.wire.failures import LONGEST_WAIT_S, retry_advice
+from pytest_inferock.wire.retrying import LONGEST_WAIT_S, retry_advice
 
 # As in the official SDKs.
 MAX_RETRIES = 2

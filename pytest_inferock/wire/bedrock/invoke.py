@@ -9,7 +9,7 @@ from pytest_inferock.records.reply import Choice
 from pytest_inferock.records.request import Request
 from pytest_inferock.wire.bedrock.metering import GUARDRAIL_ACTION, Metrics, intervened
 from pytest_inferock.wire.bedrock.models import add_url
-from pytest_inferock.wire.failures import WireError, as_error
+from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.inputs import Input
 from pytest_inferock.wire.reading import Reading
 from pytest_inferock.wire.shapes import Count, Shape, Skipped, parse

@@ -11,7 +11,7 @@ from pytest_inferock.wire.bedrock.metering import GUARDRAIL_FEE
 from pytest_inferock.wire.bedrock.models import without_account
 from pytest_inferock.wire.bedrock.request import Setting
 from pytest_inferock.wire.dialect import Dialect
-from pytest_inferock.wire.failures import WireError, as_error
+from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.reading import Reading, arguments_text, set_finish
 from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, parse
 

@@ -10,7 +10,7 @@ from pytest_inferock.records.billing import Billing
 from pytest_inferock.records.reply import Choice, Finish, ToolCall
 from pytest_inferock.records.request import Request
 from pytest_inferock.wire.dialect import Dialect
-from pytest_inferock.wire.failures import WireError, as_error
+from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.openai_usage import ChatUsage, billing_of
 from pytest_inferock.wire.reading import Reading, arguments_text, choice_index, set_finish
 from pytest_inferock.wire.routing import Hosted

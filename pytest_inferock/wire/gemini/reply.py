@@ -8,7 +8,7 @@ from pytest_inferock.records.billing import Billing, Metered
 from pytest_inferock.records.reply import Choice, Finish, ToolCall
 from pytest_inferock.records.request import Request
 from pytest_inferock.wire.dialect import Dialect
-from pytest_inferock.wire.failures import WireError, as_error
+from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.reading import Reading, choice_index, set_finish
 from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, parse
 

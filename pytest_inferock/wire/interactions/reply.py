@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Raw
 
 from pytest_inferock.records.billing import Billing, Metered
+from pytest_inferock.records.output_limit import falls_short
 from pytest_inferock.records.reply import Choice, Finish, ToolCall
 from pytest_inferock.records.request import Request
 from pytest_inferock.wire.dialect import Dialect
-from pytest_inferock.wire.failures import WireError, as_error
+from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.interactions.request import MEDIA
 from pytest_inferock.wire.reading import Reading, arguments_text, set_finish
 from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, parse
@@ -178,7 +179,7 @@ class InteractionsReading(Reading):
         set_finish(choice, self._cause or self._status, _FINISHES)
         # "incomplete" gives no cause, so far short of the limit it is no evidence that the limit was misapplied.
         limit, output = self.request.max_output_tokens, self._usage.metered().output if self._usage else None
-        if choice.finish == "length" and limit and output is not None and output < min(limit - 64, limit * 0.9):
+        if choice.finish == "length" and limit and output is not None and falls_short(output, limit):
             choice.finish = "unknown"
         return [choice]
 

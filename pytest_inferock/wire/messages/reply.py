@@ -9,7 +9,7 @@ from pytest_inferock.records.reply import Choice, Citation, Finish, ToolCall
 from pytest_inferock.records.request import Request
 from pytest_inferock.wire.bedrock.metering import GUARDRAIL_ACTION, GUARDRAIL_FEE, intervened
 from pytest_inferock.wire.dialect import Dialect
-from pytest_inferock.wire.failures import WireError, as_error
+from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.messages.usage import Usage
 from pytest_inferock.wire.reading import Reading, arguments_text, set_finish
 from pytest_inferock.wire.routing import Hosted

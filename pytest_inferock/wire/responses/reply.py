@@ -10,7 +10,7 @@ from pytest_inferock.records.billing import Billing, Metered
 from pytest_inferock.records.reply import Choice, Finish, ToolCall
 from pytest_inferock.records.request import Request
 from pytest_inferock.wire.dialect import Dialect
-from pytest_inferock.wire.failures import WireError, as_error
+from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.openai_usage import Usage, billing_of, metered
 from pytest_inferock.wire.reading import Reading, arguments_text, set_finish
 from pytest_inferock.wire.responses.request import DeclaredTool, image_model
