@@ -13,11 +13,13 @@ from tests.support.environment import isolate
 
 # Each module's `measure(scratch)` yields Figures.
 GROUPS = ("suite", "proxy", "watch", "audit", "receipt", "commands")
+# It takes as long as several of the others, so it runs only when it is named.
+SLOW_GROUPS = ("million",)
 
 
 def main(groups: list[str]) -> None:
-    if unknown := set(groups) - set(GROUPS):
-        sys.exit(f"No benchmark group {', '.join(sorted(unknown))}. Choose from: {', '.join(GROUPS)}.")
+    if unknown := set(groups) - {*GROUPS, *SLOW_GROUPS}:
+        sys.exit(f"No benchmark group {', '.join(sorted(unknown))}. Choose from: {', '.join(GROUPS + SLOW_GROUPS)}.")
     isolate(os.environ)
     print("| Work | Measured | Floor | Ratio | Target |\n|---|--:|---|--:|---|")
     for group in groups or GROUPS:

@@ -5,10 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Figure, medians, run_python
-from benchmarks.stores import fill
+from benchmarks.stores import fill, write_export
 from pytest_inferock.core.home import Home
-from pytest_inferock.store.store import Store
-from tests.support.exports import openai_costs_csv
+from tests.support.recordings import json_lines, line
 
 COMMANDS = (
     ("--help",),
@@ -16,6 +15,8 @@ COMMANDS = (
     ("history",),
     ("receipt", "--report", "report"),
     ("verify", "report"),
+    ("costs",),
+    ("claim",),
     ("reconcile", "costs.csv"),
     ("run", "--", "true"),
 )
@@ -23,17 +24,21 @@ COMMANDS = (
 
 def measure(scratch: Path) -> Iterator[Figure]:
     run = fill(Home(), 100)
-    with Store(Home()) as store:
-        export = openai_costs_csv(call for call in store.select([run]).calls() if call.provider == "openai")
-    (scratch / "costs.csv").write_text(export)
+    write_export(Home(), run, scratch / "costs.csv")
+    (scratch / "tiny.jsonl").write_text(json_lines(line()))
 
     def seconds(*args: str) -> float:
         return run_python("-m", *args, cwd=scratch, env={"OPENAI_API_KEY": "never-sent"}, ok=(0, 5)).seconds
 
     floor_name, floor = "pytest on an empty folder", partial(seconds, "pytest")
+
+    def figure(work: str, *command: str) -> Figure:
+        return Figure(work, floor_name, *medians(3, partial(seconds, *command), floor), "s")
+
     for command in COMMANDS:
-        figures = medians(5, partial(seconds, "pytest_inferock", *command), floor)
-        yield Figure(f"`inferock {command[0]}`, 100 stored calls", floor_name, *figures, "s")
-    yield Figure(
-        "The offline suite", floor_name, *medians(3, partial(seconds, "pytest", "--inferock-offline"), floor), "s"
-    )
+        yield figure(f"`inferock {command[0]}`, 100 stored calls", "pytest_inferock", *command)
+    head = fill(Home(), 100)
+    yield figure("`inferock history BASE HEAD`, 100 calls each", "pytest_inferock", "history", run.id, head.id)
+    yield figure("`inferock audit` of one call", "pytest_inferock", "audit", "tiny.jsonl")
+    yield figure("The offline suite, one provider", "pytest", "--inferock-offline", "--providers=openai")
+    yield figure("The offline suite", "pytest", "--inferock-offline")

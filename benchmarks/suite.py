@@ -35,14 +35,16 @@ def measure(scratch: Path) -> Iterator[Figure]:
         with LoopbackProvider(delay=CALL_S) as server:
             env = server.env(*providers)
             plan = make_plan(Choices(), load_settings(scratch), {**os.environ, **env})
-            (seconds,) = medians(3, lambda: pytest("--inferock", "--accept-estimate", plan.estimate.hash, env=env))
+            seconds = pytest("--inferock", "--accept-estimate", plan.estimate.hash, env=env)
         return seconds, max(part.calls for part in plan.providers) * CALL_S
 
+    # Each suite is timed once, since it mostly waits. This run compiles the bytecode first.
+    pytest("--inferock-offline")
     for provider in PROVIDERS:
         yield Figure(
-            f"Suite, {TITLES[provider]} alone, 200 ms a call", "its calls in a row", *suite(provider), "s", 0.40
+            f"Suite, {TITLES[provider]} alone, 200 ms a call", "its calls in a row", *suite(provider), "s", 0.35
         )
-    yield Figure("Suite, all four providers", "one provider's calls in a row", *suite(*PROVIDERS), "s", 0.65)
+    yield Figure("Suite, all four providers", "one provider's calls in a row", *suite(*PROVIDERS), "s", 0.45)
 
     estimate, empty = medians(
         7, lambda: pytest("--inferock-estimate", "--providers", ",".join(PROVIDERS)), lambda: pytest(ok=NO_TESTS)
@@ -50,6 +52,6 @@ def measure(scratch: Path) -> Iterator[Figure]:
     yield Figure("Printing the estimate", "pytest on an empty folder", estimate, empty, "s", 2)
 
     idle, disabled = medians(
-        31, lambda: pytest(ok=NO_TESTS), lambda: pytest("-p", "no:pytest_inferock.plugin.entry", ok=NO_TESTS)
+        21, lambda: pytest(ok=NO_TESTS), lambda: pytest("-p", "no:pytest_inferock.plugin.entry", ok=NO_TESTS)
     )
     yield Figure("Plain pytest, plugin idle", "with it disabled", idle, disabled, "s", 1.02)

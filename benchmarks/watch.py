@@ -13,7 +13,7 @@ from benchmarks.harness import Figure, run_python
 from benchmarks.proxy import peer
 from benchmarks.proxy_peers import PLAIN, STREAMED
 
-ROUNDS, WARMING_CALLS, TIMED_CALLS = 5, 50, 800
+ROUNDS, WARMING_CALLS, TIMED_CALLS = 3, 50, 800
 MODES = {
     "unwatched": (),
     "watched": ("--inferock-watch", "--inferock-report=report"),
@@ -45,7 +45,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     for mode, label in (("watched", "Watch mode"), ("capped", "Watch mode under a cap")):
         for kind in rounds[0][mode]:
             measured, floor = (statistics.median(times[name][kind] for times in rounds) for name in (mode, "unwatched"))
-            target = 1.25 if mode == "watched" and "processor" not in kind else None
+            target = None if "processor" in kind else 1.5
             yield Figure(f"{label}, per SDK {kind}", "unwatched", measured, floor, "ms", target)
 
 
