@@ -21,7 +21,7 @@ _LONGEST_MS = 10**9
 Milliseconds = Annotated[int, Meta(ge=0, le=_LONGEST_MS)]
 DEFAULT_HOURLY_RATE_USD = Decimal(92)
 # A provider's id starts its path on the proxy, beside these paths of the proxy and the dashboard.
-RESERVED_IDS = ("assumptions", "calls", "connect", "health", "invoices", "runs", "static", "test")
+RESERVED_IDS = ("assumptions", "calls", "connect", "costs", "health", "invoices", "runs", "static", "test")
 _PROVIDER_ID = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 # Some keys would pass for a name, but they have small letters or a long unbroken run.
 _VARIABLE = re.compile(r"(?!.*[A-Z0-9]{20})[A-Z_][A-Z0-9_]*")
