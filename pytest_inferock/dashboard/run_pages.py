@@ -2,20 +2,17 @@
 
 import asyncio
 import os
-from dataclasses import dataclass
-from urllib.parse import urlencode
 
 from aiohttp import web
 
-from pytest_inferock.core.errors import InferockError, SettingsError
+from pytest_inferock.core.errors import InferockError
 from pytest_inferock.core.home import Home
-from pytest_inferock.core.money import parse_usd
 from pytest_inferock.core.secrets import redact
-from pytest_inferock.core.settings import Settings, load_settings
+from pytest_inferock.core.settings import load_settings
 from pytest_inferock.dashboard.launch import Launch
-from pytest_inferock.dashboard.rendering import Form, form_of, page, parsed, query_of, see_other
+from pytest_inferock.dashboard.rendering import Form, form_of, page, query_of, see_other
+from pytest_inferock.dashboard.run_form import choices_of, estimate_url, without_consent
 from pytest_inferock.providers.access import accesses_of
-from pytest_inferock.providers.registry import registry
 from pytest_inferock.proxy.addresses import is_usable
 from pytest_inferock.records.reason import reason
 from pytest_inferock.store.store import Store
@@ -24,8 +21,7 @@ from pytest_inferock.suite.agent.install import InstallNotAccepted
 from pytest_inferock.suite.errors import BaselineNotMeasured, NoKey, NotAccepted, PricingUnknown
 from pytest_inferock.suite.plan import pricetag
 from pytest_inferock.suite.plan.consent import AcceptedPlan, accept_hash, accept_offline, remember
-from pytest_inferock.suite.plan.model import Generator
-from pytest_inferock.suite.plan.plan import Choices, Plan, make_plan
+from pytest_inferock.suite.plan.plan import Plan, make_plan
 from pytest_inferock.suite.runner.session import Session
 
 _ABORTED = reason("problem.aborted")
@@ -52,12 +48,12 @@ class RunPages:
 
     async def submit(self, request: web.Request) -> web.Response:
         """The estimate gets an address, so that it can be reloaded. A pasted key is removed before it gets there."""
-        return see_other(_estimate_url(await form_of(request)))
+        return see_other(estimate_url(await form_of(request)))
 
     async def estimate(self, request: web.Request) -> web.Response:
         form = query_of(request)
         if not form.get("offline"):
-            self._chosen = _without_consent(form)
+            self._chosen = without_consent(form)
         try:
             return _consent_page(*await asyncio.to_thread(self._plan, form), form)
         except InferockError as error:
@@ -129,7 +125,7 @@ class RunPages:
 
     def _plan(self, form: Form) -> tuple[Plan, AgentChoice | None]:
         settings = load_settings()
-        plan = make_plan(_choices(form, settings), settings, os.environ)
+        plan = make_plan(choices_of(form, settings), settings, os.environ)
         with Store(self._home) as store:
             remember(plan, store)
         return plan, AgentChoice(self._home) if plan.choices.generator == "agent" else None
@@ -156,41 +152,6 @@ class RunPages:
         )
 
 
-@dataclass(frozen=True)
-class _Options:
-    """The form's fields that are not a provider's."""
-
-    offline: bool = False
-    cap: str = ""
-    generator: Generator = "built-in"
-    record_baseline: bool = False
-
-
-def _choices(form: Form, settings: Settings) -> Choices:
-    options = parsed(_Options, form)
-    if options.offline:
-        return Choices(offline=True)
-    chosen = [provider for provider in registry(settings) if form.get(f"use_{provider}")]
-    if not chosen:
-        raise SettingsError("No provider is chosen. Tick at least one.")
-    return Choices(
-        providers=tuple(chosen),
-        models={provider: model for provider in chosen if (model := form.get(f"model_{provider}"))},
-        cap_usd=parse_usd(options.cap, "The spend cap") if options.cap else None,
-        generator=options.generator,
-        record_baseline=options.record_baseline,
-    )
-
-
-def _without_consent(form: Form) -> Form:
-    """Consent is never carried over from an earlier page."""
-    return {name: value for name, value in form.items() if value and name not in ("hash", "install_hash")}
-
-
-def _estimate_url(form: Form) -> str:
-    return f"/test/estimate?{urlencode(_without_consent(form))}"
-
-
 def _consent_page(
     plan: Plan, agent: AgentChoice | None, form: Form, refusal: InferockError | None = None
 ) -> web.Response:
@@ -199,8 +160,8 @@ def _consent_page(
         status=409 if refusal else 200,
         estimate=plan.estimate,
         pricetag=pricetag,
-        choices=_without_consent(form),
-        with_enough_cap=_estimate_url(form | {"cap": str(plan.estimate.worst_case_usd)}),
+        choices=without_consent(form),
+        with_enough_cap=estimate_url(form | {"cap": str(plan.estimate.worst_case_usd)}),
         # Its last line is advice for the command line.
         changes=str(refusal).splitlines()[:-1] if isinstance(refusal, NotAccepted) else None,
         install=agent.install if agent else None,

@@ -2,13 +2,12 @@
 
 import json
 import shlex
-from dataclasses import dataclass
 from textwrap import dedent
 from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from pytest_inferock.core.names import Wire
+from pytest_inferock.dashboard.sdk_programs import SDKS
 from pytest_inferock.providers.access import Access
 from pytest_inferock.providers.addresses import url_of
 from pytest_inferock.providers.registry import BUILT_IN, Entry
@@ -21,133 +20,6 @@ _LIMIT = 1024
 _MESSAGES = [{"role": "user", "content": _PROMPT}]
 
 
-@dataclass(frozen=True)
-class _Sdk:
-    """Its snippets have `url`, `key`, `model`, `prompt`, `limit` and `limit_name` to fill in."""
-
-    # The provider whose variables it reads, whoever it calls.
-    maker: str
-    python: str
-    node: str
-
-
-_OPENAI_PYTHON = """
-    # pip install openai
-    from openai import OpenAI
-
-    client = OpenAI(
-        base_url={url},
-        api_key={key},
-    )"""
-_OPENAI_NODE = """
-    // npm install openai
-    import OpenAI from "openai";
-
-    const client = new OpenAI({{
-      baseURL: {url},
-      apiKey: {key},
-    }});"""
-_CHAT = _Sdk(
-    "openai",
-    _OPENAI_PYTHON
-    + """
-    reply = client.chat.completions.create(
-        model={model},
-        messages=[{{"role": "user", "content": {prompt}}}],
-        {limit_name}={limit},
-    )
-    print(reply.choices[0].message.content)""",
-    _OPENAI_NODE
-    + """
-    const reply = await client.chat.completions.create({{
-      model: {model},
-      messages: [{{ role: "user", content: {prompt} }}],
-      {limit_name}: {limit},
-    }});
-    console.log(reply.choices[0].message.content);""",
-)
-_RESPONSES = _Sdk(
-    "openai",
-    _OPENAI_PYTHON
-    + """
-    reply = client.responses.create(model={model}, input={prompt}, max_output_tokens={limit})
-    print(reply.output_text)""",
-    _OPENAI_NODE
-    + """
-    const reply = await client.responses.create({{ model: {model}, input: {prompt}, max_output_tokens: {limit} }});
-    console.log(reply.output_text);""",
-)
-_ANTHROPIC = _Sdk(
-    "anthropic",
-    """
-    # pip install anthropic
-    from anthropic import Anthropic
-
-    client = Anthropic(
-        base_url={url},
-        api_key={key},
-    )
-    reply = client.messages.create(
-        model={model},
-        messages=[{{"role": "user", "content": {prompt}}}],
-        max_tokens={limit},
-    )
-    print(reply.content[-1].text)""",
-    """
-    // npm install @anthropic-ai/sdk
-    import Anthropic from "@anthropic-ai/sdk";
-
-    const client = new Anthropic({{
-      baseURL: {url},
-      apiKey: {key},
-    }});
-    const reply = await client.messages.create({{
-      model: {model},
-      messages: [{{ role: "user", content: {prompt} }}],
-      max_tokens: {limit},
-    }});
-    console.log(reply.content.at(-1).text);""",
-)
-_GEMINI = _Sdk(
-    "gemini",
-    """
-    # pip install google-genai
-    from google import genai
-
-    client = genai.Client(
-        http_options={{"base_url": {url}}},
-        api_key={key},
-    )
-    reply = client.models.generate_content(
-        model={model},
-        contents={prompt},
-        config={{"max_output_tokens": {limit}}},
-    )
-    print(reply.text)""",
-    """
-    // npm install @google/genai
-    import {{ GoogleGenAI }} from "@google/genai";
-
-    const client = new GoogleGenAI({{
-      httpOptions: {{ baseUrl: {url} }},
-      apiKey: {key},
-    }});
-    const reply = await client.models.generateContent({{
-      model: {model},
-      contents: {prompt},
-      config: {{ maxOutputTokens: {limit} }},
-    }});
-    console.log(reply.text);""",
-)
-_SDKS: dict[Wire, _Sdk] = {
-    "openai_chat": _CHAT,
-    "openrouter_chat": _CHAT,
-    "openai_responses": _RESPONSES,
-    "anthropic_messages": _ANTHROPIC,
-    "gemini_generate": _GEMINI,
-}
-
-
 def snippets(access: Access, origin: str, key: str, model: str) -> dict[str, str]:
     """By language. Bedrock and Vertex have only the shell's, since their SDKs take more than a URL and a key."""
     entry = access.entry
@@ -156,7 +28,7 @@ def snippets(access: Access, origin: str, key: str, model: str) -> dict[str, str
     root = prefix if prefix.endswith(entry.base_path) else prefix + entry.base_path
     path, headers, body = _request(entry, model)
     target = url_of(replace(access, base_url=root, api_version=""), path, model)
-    sdk = None if entry.addressing == "project" else _SDKS.get(entry.wires[0])
+    sdk = None if entry.addressing == "project" else SDKS.get(entry.wires[0])
     if sdk is None:
         return {"shell": _curl(shlex.quote(target), shlex.quote(f"Authorization: Bearer {key}"), headers, body)}
     url, maker = target.removesuffix(path), BUILT_IN[sdk.maker]
