@@ -20,6 +20,7 @@ from pytest_inferock.ledger.section import Section, Shared
 from pytest_inferock.ledger.tally import combine, conclude, dearest_first
 from pytest_inferock.ledger.timeline import TimelineBuilder
 from pytest_inferock.ledger.waste.finder import WasteFinder
+from pytest_inferock.ledger.waste.findings import Cause
 from pytest_inferock.providers.registry import in_order
 from pytest_inferock.records.call import Call
 from pytest_inferock.records.run import Run
@@ -49,6 +50,11 @@ class Observer:
 
     def add_avoidable(self, call: Call, usd: Decimal) -> None:
         """In no set order. A call may come twice."""
+
+    def add_finding(self, call: Call, cause: Cause, usd: Decimal) -> None:
+        """Each call of each finding of avoidable spend, even if no amount is counted."""
+        if usd:
+            self.add_avoidable(call, usd)
 
 
 def build_ledger(
@@ -95,7 +101,7 @@ class _Builder:
         self._labels = LabelSpend()
         self._amended = ScratchCalls()
         self._losses = LargestLosses()
-        self._waste = WasteFinder(self._add_avoidable)
+        self._waste = WasteFinder(self._add_finding)
         # What a suite run sends is not the customer's to change.
         self._own_runs = {run.id for run in selection.runs if derive and not run.suite}
         for run in self._runs.values():
@@ -159,10 +165,11 @@ class _Builder:
         )
         return Ledger(receipt, self._amended, self._losses.dearest_first())
 
-    def _add_avoidable(self, call: Call, usd: Decimal) -> None:
-        self._section(call.run_id, call.provider).tally.totals.avoidable_usd += usd
+    def _add_finding(self, call: Call, cause: Cause, usd: Decimal) -> None:
+        if usd:
+            self._section(call.run_id, call.provider).tally.totals.avoidable_usd += usd
         if self._observer:
-            self._observer.add_avoidable(call, usd)
+            self._observer.add_finding(call, cause, usd)
 
     def _name(self, run: Run) -> str:
         over_a_period = self._selection.since or self._selection.until

@@ -93,6 +93,10 @@ class Grouping(Observer):
 
         return sorted(self._groups.values(), key=rank)
 
+    def costs_of(self, selection: Selection, assumptions: Assumptions | None = None) -> "Costs":
+        receipt = build_ledger(selection, assumptions, observer=self).receipt
+        return Costs(self.by, self.groups(), self.overflow is not None, receipt, self.key_of)
+
     def _group_of(self, call: Call) -> Group:
         key = self.key_of(call)
         if (group := self._groups.get(key)) is None:
@@ -113,9 +117,7 @@ class Costs:
 
 
 def group_costs(selection: Selection, by: Sequence[str], assumptions: Assumptions | None = None) -> Costs:
-    grouping = Grouping(by)
-    receipt = build_ledger(selection, assumptions, observer=grouping).receipt
-    return Costs(grouping.by, grouping.groups(), grouping.overflow is not None, receipt, grouping.key_of)
+    return Grouping(by).costs_of(selection, assumptions)
 
 
 def sum_groups(groups: Iterable[Group], key: Key = ()) -> Group:

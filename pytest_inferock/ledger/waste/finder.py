@@ -9,7 +9,7 @@ import msgspec
 from pytest_inferock.core.encoding import to_json
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.ledger.model import Avoidable
-from pytest_inferock.ledger.waste.findings import Claim, Findings
+from pytest_inferock.ledger.waste.findings import Cause, Claim, Findings
 from pytest_inferock.ledger.waste.requests import CUTS, CutTexts, Repeats
 from pytest_inferock.ledger.waste.uncached import Uncached
 from pytest_inferock.ledger.waste.writes import UnreadWrites
@@ -26,8 +26,8 @@ _decode_held = msgspec.json.Decoder(tuple[Call, Claim]).decode
 class WasteFinder:
     """Fed in time order, with the calls of every run but the suite's."""
 
-    def __init__(self, on_avoidable: Callable[[Call, Decimal], None]) -> None:
-        self._on_avoidable = on_avoidable
+    def __init__(self, on_finding: Callable[[Call, Cause, Decimal], None]) -> None:
+        self._on_finding = on_finding
         self._findings = Findings()
         self._repeats = Repeats()
         self._cut_texts = CutTexts(self._claim)
@@ -115,7 +115,6 @@ class WasteFinder:
         for found in call.signals:
             left -= found.money_loss_usd or ZERO
         usd = max(ZERO, min(claim.usd, left))
-        if usd:
-            self._on_avoidable(call, usd)
         if usd or not claim.usd:
             self._findings.add(call, claim, usd)
+            self._on_finding(call, claim.cause, usd)
