@@ -7,7 +7,7 @@ from pathlib import Path
 from aiohttp import web
 
 from pytest_inferock.core.home import Home
-from pytest_inferock.dashboard import assumption_pages, call_pages
+from pytest_inferock.dashboard import assumption_pages, call_pages, cost_pages, invoice_pages
 from pytest_inferock.dashboard.guard import asset, private
 from pytest_inferock.dashboard.pages import Pages
 from pytest_inferock.dashboard.queries import RUN_ID
@@ -33,7 +33,10 @@ def mount(proxy: Proxy, home: Home) -> Callable[[], None]:
         web.get(_RUN + r"/{file:receipt\.(?:html|json|md)|calls\.jsonl}", pages.download),
         web.get("/calls", partial(call_pages.listing, readers)),
         web.get("/calls/{call}", partial(call_pages.one, readers)),
-        web.get("/invoices", pages.invoices),
+        web.get("/costs", partial(cost_pages.show, readers)),
+        web.get("/invoices", partial(invoice_pages.listing, readers)),
+        web.get("/invoices/{result}/{provider}", partial(invoice_pages.letter, readers)),
+        web.get("/invoices/{result}/{provider}/claim.{kind:md|csv}", partial(invoice_pages.download, readers)),
         web.get("/connect", pages.connect),
         web.get("/assumptions", partial(assumption_pages.show, readers)),
         web.post("/assumptions", partial(assumption_pages.save, readers)),

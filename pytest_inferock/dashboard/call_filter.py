@@ -5,10 +5,13 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Literal
-from urllib.parse import urlencode
+from urllib.parse import quote, unquote, urlencode
 
 from pytest_inferock.core.moments import parse_moment
 from pytest_inferock.core.validation import NO_OTHER_KEYS, WrongValue
+from pytest_inferock.dashboard.periods import Period
+from pytest_inferock.ledger.cost_split import Part
+from pytest_inferock.ledger.costs import LABEL_PREFIX
 from pytest_inferock.records.call import Call
 from pytest_inferock.store.paging import Position
 from pytest_inferock.store.selection import microseconds
@@ -16,6 +19,24 @@ from pytest_inferock.store.selection import microseconds
 # In place of a model, a test or a label's value: the calls that have none.
 NONE = "-"
 _LATEST = 2**62
+# What Costs splits by, besides labels.
+SPLITS = ("model", "provider", "test")
+PART_TITLES: dict[Part, str] = {
+    "input": "Uncached input",
+    "cache_read": "Cache reads",
+    "cache_write": "Cache writes",
+    "output": "Output",
+    "reasoning": "Reasoning",
+    "other": "Fees, and charges that differ from the rates",
+}
+_FIGURES = {
+    "spent": "Spent",
+    "unknown": "Spent, as far as is known",
+    "mocked": "Mocked or replayed, and not spent",
+    "loss": "Money loss",
+    "avoidable": "Avoidable spend",
+    **{str(part): title for part, title in PART_TITLES.items()},
+}
 
 
 @dataclass(frozen=True)
@@ -36,9 +57,20 @@ class CallFilter:
     show: Literal["failed", "flagged", "problems", ""] = ""
     # The position of the last call that the page before looked at.
     before: str = ""
+    # Only the calls that a figure on Costs counted: one of _FIGURES, or a finding's cause, a colon and a call of it.
+    counted: str = ""
+    # With `counted`: the whole period of that page, as in 2027-01-01..2027-01-31.
+    period: str = ""
+    # With `counted`: 5:model leaves out that period's five dearest models.
+    rest: str = ""
 
     def __post_init__(self) -> None:
-        if not all(map(all, self._labels)):
+        rank, _, by = self.rest.partition(":")
+        is_rest = not self.rest or (re.fullmatch("[0-9]{1,3}", rank) and is_split(by))
+        is_figure = self.figure and ".." in self.period and is_rest and not (self.run or self.show)
+        if (self.counted or self.period or self.rest) and not is_figure:
+            raise WrongValue("names no figure. Choose one under Costs", "counted")
+        if any(not name or value == "" for name, value in self._labels):
             raise WrongValue("must be a name and a value, as in team=search", "label")
         if not re.fullmatch(r"|-?[0-9]{1,19}_.+", self.before) or abs(self.end[0]) > _LATEST:
             raise WrongValue("is no place in the list. Remove it from the address", "before")
@@ -50,6 +82,16 @@ class CallFilter:
     def past(self, position: Position | None) -> "CallFilter":
         """The same filter, from this position back, or from the newest call."""
         return replace(self, before=f"{position[0]}_{position[1]}" if position else "")
+
+    @property
+    def figure(self) -> str | None:
+        """The name of what `counted` asks for."""
+        return _FIGURES.get("avoidable" if re.fullmatch(r"[a-z_]+:.+", self.counted) else self.counted)
+
+    @property
+    def costs_period(self) -> Period:
+        since, _, until = self.period.partition("..")
+        return Period.typed(since, until)
 
     @property
     def start(self) -> datetime | None:
@@ -68,16 +110,28 @@ class CallFilter:
             and self.model in ("", call.model or NONE)
             and self.test in ("", call.task or NONE)
             and (self.show != "failed" or has_failed(call))
-            and all(call.labels.get(name, NONE) == value for name, value in self._labels)
+            and all(call.labels.get(name) == value for name, value in self._labels)
         )
 
     def admits_signals(self, call: Call) -> bool:
         return self.show in ("", "failed") or bool(call.signals) or (self.show == "problems" and has_failed(call))
 
     @cached_property
-    def _labels(self) -> list[tuple[str, str]]:
+    def _labels(self) -> list[tuple[str, str | None]]:
         pairs = (pair.partition("=") for pair in self.label.split(",") if pair.strip())
-        return [(name.strip().lower(), value.strip()) for name, _, value in pairs]
+        found = ((name.strip().lower(), value.strip()) for name, _, value in pairs)
+        return [(name, None if value == NONE else unquote(value)) for name, value in found]
+
+
+def label_filter(name: str, value: str | None) -> str:
+    """Commas are escaped as in the header that sets labels, and so is a value that reads as none."""
+    if value is None:
+        return f"{name}={NONE}"
+    return f"{name}={'%2D' if value == NONE else re.sub('[%,]', lambda sign: quote(sign[0]), value)}"
+
+
+def is_split(by: str) -> bool:
+    return by in SPLITS or bool(re.fullmatch(f"{LABEL_PREFIX}[^=,]+", by) and by == by.lower())
 
 
 def calls_url(**fields: str) -> str:

@@ -5,6 +5,7 @@ from aiohttp import web
 from pytest_inferock.core.errors import InputError, SettingsError
 from pytest_inferock.dashboard import call_queries
 from pytest_inferock.dashboard.call_filter import CallFilter
+from pytest_inferock.dashboard.counted_calls import counted_calls
 from pytest_inferock.dashboard.readers import Readers
 from pytest_inferock.dashboard.rendering import page, parsed, query_of
 from pytest_inferock.ledger.model import FailedCalls
@@ -17,6 +18,9 @@ async def listing(readers: Readers, request: web.Request) -> web.Response:
     form = query_of(request)
     try:
         wanted = parsed(CallFilter, form)
+        if wanted.counted:
+            counted = await readers.in_turn(counted_calls, wanted)
+            return page("counted", wanted=wanted, found=counted.page, total=counted.total)
         found = await readers.slow(call_queries.call_page, readers.home, wanted)
     except (SettingsError, InputError) as error:
         return page("calls", status=400, form=form, problem=str(error))

@@ -2,8 +2,9 @@
 
 import heapq
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
 from pytest_inferock.core.errors import InputError
 from pytest_inferock.core.home import Home
@@ -11,6 +12,7 @@ from pytest_inferock.core.text import excerpt
 from pytest_inferock.dashboard import edits, queries
 from pytest_inferock.dashboard.call_filter import CallFilter
 from pytest_inferock.dashboard.review import Review, Reviewed
+from pytest_inferock.ledger.repeats import DistinctCalls
 from pytest_inferock.records.call import decode_call
 from pytest_inferock.store.paging import Position, newest_first
 from pytest_inferock.store.selection import microseconds
@@ -19,6 +21,8 @@ from pytest_inferock.store.store import Store
 PAGE_SIZE = 50
 # A page stops once it has read this many calls, and offers to go on.
 MOST_READ = 100_000
+# Two records of one call start this near each other.
+_NEAR = timedelta(seconds=10)
 
 
 @dataclass
@@ -32,6 +36,25 @@ class CallPage:
 
 def call_page(home_store: Store, home: Home, wanted: CallFilter, size: int = PAGE_SIZE) -> CallPage:
     """Newest first. With no run named: the suite, watch mode and the proxy, as for a receipt of a period."""
+    page = _search(home_store, home, wanted, size)
+    if not wanted.run:
+        copies = _copies(home_store, page.calls)
+        page.calls = [replace(found, is_copy=found.call.id in copies) for found in page.calls]
+    return page
+
+
+def _copies(store: Store, listed: list[Reviewed]) -> set[str]:
+    """The ids of those that totals count under another run's record. It reads little more than the page did."""
+    starts = {found.call.id: found.call.started_at for found in listed if found.call.started_at}
+    # A date at either end of the calendar has no margin.
+    with suppress(OverflowError):
+        near = store.real_traffic(min(starts.values()) - _NEAR, max(starts.values()) + _NEAR) if starts else None
+        if near and len(near.runs) > 1:
+            return starts.keys() - (call.id for batch in DistinctCalls(near).batches() for call in batch)
+    return set()
+
+
+def _search(home_store: Store, home: Home, wanted: CallFilter, size: int) -> CallPage:
     page, since, end = CallPage(), microseconds(wanted.start), wanted.end
     with _opened(home_store, home, wanted.run) as (store, review):
         chosen = [store.run(wanted.run)] if wanted.run else [run for run in store.runs() if run.mode != "audit"]

@@ -1,6 +1,5 @@
-"""Live, Runs, a run's receipt, Invoices and Connect."""
+"""Live, Runs, a run's receipt and Connect."""
 
-import shlex
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,13 +12,12 @@ from pytest_inferock.core.settings import load_settings
 from pytest_inferock.dashboard import call_queries, queries
 from pytest_inferock.dashboard.call_filter import CallFilter
 from pytest_inferock.dashboard.readers import Readers, Refreshed
-from pytest_inferock.dashboard.rendering import page
+from pytest_inferock.dashboard.rendering import page, saved_as
 from pytest_inferock.dashboard.snippets import LANGUAGES, snippets
 from pytest_inferock.dashboard.trends import is_unfinished_suite, trends
 from pytest_inferock.providers.access import Access, every_access, worth_showing
 from pytest_inferock.proxy.addresses import is_usable, what_to_set
 from pytest_inferock.proxy.server import Proxy
-from pytest_inferock.reconcile.model import VERDICT_TITLES, stored_reconciliations
 from pytest_inferock.report.report import standalone_name
 from pytest_inferock.report.view.findings import findings
 from pytest_inferock.report.view.providers import failed_lines
@@ -96,11 +94,8 @@ class Pages:
     async def download(self, request: web.Request) -> web.StreamResponse:
         run_id, name = request.match_info["run"], request.match_info["file"]
         report, _ = await self._readers.slow(queries.report, self._readers.home, run_id)
-        return web.FileResponse(report.folder / name, headers={"Content-Disposition": f'attachment; filename="{name}"'})
-
-    async def invoices(self, _: web.Request) -> web.Response:
-        results = await self._readers.slow(stored_reconciliations)
-        return page("invoices", results=results, verdicts=VERDICT_TITLES)
+        file_name = standalone_name(report.receipt) if name == "receipt.html" else name
+        return web.FileResponse(report.folder / name, headers=saved_as(file_name))
 
     async def connect(self, request: web.Request) -> web.Response:
         language, models = request.query.get("language"), load_settings().models
@@ -112,7 +107,7 @@ class Pages:
             off={access.entry.title: what_to_set(access) for access in self._accesses if not is_usable(access)},
             languages=LANGUAGES,
             language=language if language in LANGUAGES else "python",
-            run_command=f"INFEROCK_HOME={shlex.quote(str(self._readers.home.path))} inferock run -- ",
+            home=self._readers.home.path,
         )
 
     def _connection(self, access: Access, origin: str, models: dict[str, str]) -> _Connection:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Generic, TypeVar, TypeVarTuple
+from typing import Any, Generic, TypeVar, TypeVarTuple
 
 from pytest_inferock.core.errors import StoreError
 from pytest_inferock.core.home import Home
@@ -24,12 +24,16 @@ _REST_PER_SECOND_OF_WORK = 4
 _PATIENCE_S = 2
 # So that a list of calls need not wait while Live and a receipt are worked out. Each starts when first needed.
 _READERS = 3
+_MOST_QUEUED = 3
 
 
 class Readers:
     def __init__(self, home: Home) -> None:
         self.home = home
         self._pool: ProcessPoolExecutor | None = None
+        self._turn = asyncio.Lock()
+        # Under way or waiting, in the order in which they were last asked for.
+        self._queued: dict[object, asyncio.Task[Any]] = {}
 
     async def quick(self, query: Callable[[Store, *Arguments], Result], *args: *Arguments) -> Result:
         """For work that does not grow with the store."""
@@ -43,7 +47,29 @@ class Readers:
             self._pool = None
             raise StoreError("The process that reads the store was stopped. Reload this page.") from None
 
+    async def in_turn(self, query: Callable[[Store, *Arguments], Result], *args: *Arguments) -> Result:
+        """For work that reads a whole period: one at a time, and once for all who ask the same meanwhile.
+
+        Whoever clicks on without waiting wants the latest page, so of too many that wait, the oldest is dropped.
+        """
+        key = query, args
+
+        async def work() -> Result:
+            async with self._turn:
+                if key not in list(self._queued)[-_MOST_QUEUED:]:
+                    raise StoreError("Later requests took this one's place. Reload this page.")
+                return await self.slow(query, *args)
+
+        if key not in self._queued:
+            self._queued[key] = asyncio.create_task(work())
+            self._queued[key].add_done_callback(lambda _: self._queued.pop(key))
+        task = self._queued[key] = self._queued.pop(key)
+        result: Result = await asyncio.shield(task)
+        return result
+
     def close(self) -> None:
+        for task in self._queued.values():
+            task.cancel()
         if self._pool:
             self._pool.shutdown(wait=False, cancel_futures=True)
             # Exit would otherwise wait for a receipt that nobody will read.

@@ -1,5 +1,6 @@
 """Reads forms and renders pages."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -14,8 +15,14 @@ from pytest_inferock.dashboard.call_filter import calls_url
 from pytest_inferock.dashboard.review import WHOLE_RUN
 from pytest_inferock.report.html import templates
 
+
+def _in_home(home: Path, command: str) -> str:
+    """A command that reads the same home from any folder."""
+    return f"INFEROCK_HOME={shlex.quote(str(home))} {command}"
+
+
 _TEMPLATES = templates(Path(__file__).parent / "templates")
-_TEMPLATES.globals.update(calls_url=calls_url, exact_usd=exact_usd, WHOLE_RUN=WHOLE_RUN)
+_TEMPLATES.globals.update(calls_url=calls_url, exact_usd=exact_usd, in_home=_in_home, WHOLE_RUN=WHOLE_RUN)
 
 Form = dict[str, str]
 Shape = TypeVar("Shape")
@@ -39,6 +46,10 @@ def parsed(shape: type[Shape], fields: Mapping[str, object]) -> Shape:
 def page(name: str, *, status: int = 200, **values: object) -> web.Response:
     text = _TEMPLATES.get_template(f"{name}.html").render(values)
     return web.Response(text=text, status=status, content_type="text/html")
+
+
+def saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
 def see_other(path: str) -> web.Response:

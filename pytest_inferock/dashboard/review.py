@@ -27,6 +27,8 @@ class Reviewed:
     call: Call
     run: Run
     compared: Compared
+    # Another run recorded it too, and totals count that record.
+    is_copy: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Stored reconciliations and their letters. Of two that state one model's day, only the later is claimed."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -48,6 +49,17 @@ def stored_letter(store: Store, result: Reconciliation, provider: Provider) -> s
     return letter.marked_replaced(text, later) if later else text
 
 
+def stored_listing(store: Store, result: Reconciliation, provider: Provider, letter_text: str) -> Path | None:
+    """The CSV that goes with a stored letter. It is only in the report's folder, which may hold another by now."""
+    heading = letter_text.partition("\n")[0].encode()
+    for folder in map(Path, _folders(store, result.id)):
+        path = letter_path(folder, provider)
+        with suppress(OSError):
+            if _holds(folder, result) and heading in path.read_bytes() and path.with_suffix(".csv").is_file():
+                return path.with_suffix(".csv")
+    return None
+
+
 def keep(result: Reconciliation, claims: list[Claim], folder: Path, store: Store) -> Reconciliation:
     """The same files with the same outcome leave the stored result as it is."""
     store.put_document(_FOLDERS, result.id, sorted({*_folders(store, result.id), str(folder.resolve())}))
@@ -90,12 +102,16 @@ def replace_earlier(result: Reconciliation, restated: set[Key], store: Store, ho
                 yield f"The claim in {folder} could not be marked as replaced. Do not send it."
 
 
-def _mark_folder(result: Reconciliation, folder: Path) -> None:
+def _holds(folder: Path, result: Reconciliation) -> bool:
+    """The folder may be gone, or hold another result by now."""
     path = folder / RESULT_FILE
-    # The folder may be gone, or hold another result by now.
-    if not path.exists() or f'"id": "{result.id}"'.encode() not in path.read_bytes():
+    return path.exists() and f'"id": "{result.id}"'.encode() in path.read_bytes()
+
+
+def _mark_folder(result: Reconciliation, folder: Path) -> None:
+    if not _holds(folder, result):
         return
-    write_file(path, to_pretty_json(result))
+    write_file(folder / RESULT_FILE, to_pretty_json(result))
     for provider in {line.provider for line in result.lines if line.replaced_by}:
         if (path := letter_path(folder, provider)).exists():
             marked = letter.marked_replaced(path.read_text(encoding="utf-8"), _replacers(result, provider))

@@ -37,17 +37,19 @@ class ColumnChart:
 
     @property
     def highest(self) -> float:
-        """With a vertical axis, a round number whose half is round too."""
         most = max((column.value for column in self.columns), default=0) or 1
-        if not self.write:
-            return most
-        unit = 10.0 ** floor(log10(most))
-        return next(step * unit for step in (2, 4, 6, 8, 10) if step * unit >= most)
+        return round_top(most) if self.write else most
 
     @property
     def ticks(self) -> list[str]:
         """Of the vertical axis, from the top."""
         return [self.write(self.highest * share) for share in (1, 0.5, 0)] if self.write else []
+
+
+def round_top(most: float) -> float:
+    """For the top of a vertical axis: a round number whose half is round too."""
+    unit = 10.0 ** floor(log10(most))
+    return next((step for step in (2, 4, 6, 8) if step * unit >= most), 10) * unit
 
 
 def _whole(value: float) -> str:

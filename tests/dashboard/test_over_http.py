@@ -23,7 +23,7 @@ from tests.support.provider import KEYS, LoopbackProvider, reply
 from tests.support.proxy import chat, confined, until
 from tests.support.suite import Project
 
-PAGES = ("/", "/calls", "/runs", "/invoices", "/connect", "/assumptions", "/test")
+PAGES = ("/", "/calls", "/costs", "/runs", "/invoices", "/connect", "/assumptions", "/test")
 EDITS = {
     "hourly_rate_usd": "3600",
     "interactive_ms": "0",
@@ -173,6 +173,7 @@ def test_looking_at_a_run_leaves_its_own_report_alone(tmp_path):
         with Store(Home()) as store:
             (run,) = store.runs()
         assert dashboard.get(f"/runs/{run.id}/receipt.json").status == 200
+        assert run.id in dashboard.get(f"/runs/{run.id}/receipt.html").headers["content-disposition"]
         assert not (Home().run_folder(run.id) / "receipt.json").exists()
 
 
@@ -191,7 +192,9 @@ def test_a_key_that_the_provider_echoes_reaches_no_page(tmp_path):
         run = f"/runs/{dashboard.stored()[0].run_id}"
         files = [f"{run}/{name}" for name in ("receipt.html", "receipt.json", "receipt.md", "calls.jsonl")]
         calls = [f"/calls/{call.id}" for call in dashboard.stored()]
-        for answer in map(dashboard.get, (*PAGES, run, *files, *calls)):
+        for answer in map(
+            dashboard.get, (*PAGES, "/connect?language=node", "/connect?language=shell", run, *files, *calls)
+        ):
             assert (answer.status, KEYS["openai"].encode() in answer.body) == (200, False)
 
 
@@ -214,10 +217,10 @@ def test_invoices_state_only_the_amounts_that_were_compared(tmp_path):
         doubled = page_after(openai_costs_csv([openai], lambda _, usd: 2 * usd))
 
     assert "Nothing was compared" in unrecorded
-    assert "Billed $0.05 In the export Overcharged unknown" in unrecorded
+    assert "Nothing could be checked: it is not known whether the $0.05 billed is right." in unrecorded
     assert "No dollar amount was compared" in tokens_only
     assert "$0.00" not in tokens_only
-    assert "Billed $0.10 In the export Overcharged $0.05" in doubled
+    assert "Billed $0.10 · expected $0.05 · overcharged $0.05" in doubled
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
