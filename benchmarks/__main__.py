@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.support.environment import isolate
 
 # Each module's `measure(scratch)` yields Figures.
-GROUPS = ("suite", "proxy", "watch", "audit", "receipt", "commands")
+GROUPS = ("suite", "proxy", "watch", "audit", "receipt", "costs_page", "commands")
 
 
 def main(groups: list[str]) -> None:
