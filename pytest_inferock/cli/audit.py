@@ -22,9 +22,9 @@ from pytest_inferock.store.store import Store
 @otel_option
 @receipt_options("loss")
 def command(paths: tuple[Path, ...], labels: Labels, otel: bool, output: ReceiptOptions) -> ExitCode:
-    """Grade recorded traffic, with no key and no spend.
+    """Check recorded traffic, with no key and no spend.
 
-    Each PATH is a vcrpy or Ruby VCR cassette, a HAR file, JSON Lines of requests and responses, or a folder of
+    Each PATH is a vcrpy, Ruby VCR or go-vcr cassette, a HAR file, JSON Lines of requests and responses, or a folder of
     them. Any file may be gzipped. Each call is priced at the date of its recording.
     """
     from pytest_inferock.audit.run import Audit

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @stored_calls
 @report_option
 def command(stored: StoredCalls, report_dir: Path | None) -> ExitCode:
-    """Write a letter to each provider that asks for a credit, with a CSV of every call.
+    """Draft a letter that asks each provider for a credit.
 
     It covers failed deliveries, token overcounts and invoice overcharges. With no argument, the latest run. Nothing
     is sent.

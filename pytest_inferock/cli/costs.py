@@ -20,7 +20,7 @@ _LABELS_NAMED = 50
     "--by",
     multiple=True,
     metavar="NAME,…",
-    help=f"Group by any of your labels, or by {', '.join(FIELDS)}.  [default: model]",
+    help=f"Group by any of your labels, or by {', '.join(FIELDS)}. Default: model.",
 )
 @click.option(
     "--format",
@@ -28,6 +28,7 @@ _LABELS_NAMED = 50
     type=click.Choice(("table", "csv", "json"), case_sensitive=False),
     default="table",
     show_default=True,
+    help="How to print the costs.",
 )
 def command(stored: StoredCalls, by: tuple[str, ...], form: str) -> ExitCode:
     """Show where the money went, by label, test, model, provider, day or run.

@@ -14,27 +14,27 @@ from pytest_inferock.report.history import comparison, listing
 
 @click.command("history")
 @click.argument("names", nargs=-1, metavar="[BASE HEAD]")
-@click.option("--limit", type=click.IntRange(min=1), default=20, show_default=True, help="How many runs to list.")
+@click.option("--limit", type=click.IntRange(min=1), default=20, show_default=True, metavar="N", help="Runs to list.")
 @click.option(
     "--fail-over",
     multiple=True,
     metavar="LIMIT",
-    help="Exit 1 if the total or any test grew by more than a percentage (20%) or dollars (0.50), and 2 if the costs "
-    "could not be compared. Given twice, growth must exceed both.",
+    help="Fail if the total or any test grew by more than a percentage (20%) or dollars (0.50). Given twice, growth "
+    "must exceed both.",
 )
 @click.option(
     "--format",
     "form",
     type=click.Choice(("table", "markdown", "json"), case_sensitive=False),
-    help="Default: table. Markdown is a comment for a pull request.",
+    help="Markdown suits a pull request's comment. Default: table.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print each run's own figures as JSON, with no comparison.")
 def command(
     names: tuple[str, ...], limit: int, fail_over: tuple[str, ...], form: str | None, as_json: bool
 ) -> ExitCode:
-    """List runs with spend, loss, latency and accuracy, or compare two and gate on cost.
+    """List past runs, or compare the cost of two.
 
-    BASE and HEAD are report folders or runs. A run is named by its id, or by a start or end of it that no other has.
+    BASE and HEAD are report folders or runs. Name a run by its id, or by a unique start or end of the id.
     """
     if len(names) != 2 and (names or fail_over or form == "markdown"):
         raise SettingsError(

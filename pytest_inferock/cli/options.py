@@ -51,7 +51,7 @@ otel_option = click.option(
     "--inferock-otel",
     "otel",
     is_flag=True,
-    help="Also send each graded call, without its text, to the OpenTelemetry collector that the OTEL_ variables name.",
+    help="Send each call, without its text, to an OpenTelemetry collector.",
 )
 
 
@@ -79,7 +79,7 @@ def receipt_options(default: FailOn) -> Callable[[Command], Command]:
         type=click.Choice(get_args(FailOn), case_sensitive=False),
         default=default,
         show_default=True,
-        help="Exit 1 on any signal, on one booked as a money loss, or never.",
+        help="Fail on any signal, on a money loss, or never.",
     )
     require = click.option(
         "--require",
@@ -88,7 +88,7 @@ def receipt_options(default: FailOn) -> Callable[[Command], Command]:
         multiple=True,
         metavar="SURFACE,…",
         callback=lambda _context, _option, values: parse_surfaces(",".join(values)),
-        help="Exit 1 if one of these is not-openable.",
+        help="Fail if one of these could not be checked.",
     )
 
     def decorate(command: Command) -> Command:

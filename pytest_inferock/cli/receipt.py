@@ -9,7 +9,7 @@ from pytest_inferock.core.errors import ExitCode
 @stored_calls
 @receipt_options("never")
 def command(stored: StoredCalls, output: ReceiptOptions) -> ExitCode:
-    """Render a stored run again, cover a period, or merge report folders.
+    """Print the receipt for a past run, a period, or several report folders.
 
     With no argument, the latest run. Times are in UTC unless they name an offset.
     """

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @click.command("reconcile")
-@click.argument("files", nargs=-1, metavar="[FILE...]", type=click.Path(path_type=Path))
+@click.argument("files", nargs=-1, metavar="[FILE…]", type=click.Path(path_type=Path))
 @report_option
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--usd", is_flag=True, help="Confirm that '$' in a Cloud Billing export means US dollars.")
@@ -34,12 +34,12 @@ if TYPE_CHECKING:
     "--fetch",
     "provider",
     type=click.Choice(list(SOURCES), case_sensitive=False),
-    help="Get the usage and costs from this provider's API, with its admin key, instead of from files.",
+    help="Download the export with this provider's admin key.",
 )
 @click.option("--since", metavar="WHEN", help="Fetch from this date or age. Default: 30d.")
 @click.option("--until", metavar="WHEN", help="Fetch through this date. Default: the last final day.")
 @click.option("--key-id", "key_ids", multiple=True, metavar="ID", help="Fetch only this key's traffic. Repeatable.")
-@click.option("--base-url", metavar="URL", help="Send the admin key here, whatever the base URL variable says.")
+@click.option("--base-url", metavar="URL", help="Fetch from this address, which receives the admin key.")
 def command(
     files: tuple[Path, ...],
     report_dir: Path | None,
@@ -52,7 +52,7 @@ def command(
     key_ids: tuple[str, ...],
     base_url: str | None,
 ) -> ExitCode:
-    """Compare a provider's own export with the recorded calls, and its rates with the dated prices.
+    """Check a provider's billing export against its prices and your recorded calls.
 
     Each FILE is a usage or cost export of OpenAI, Anthropic, Google Cloud Billing or OpenRouter, as CSV or as the
     usage API's JSON. Proven charges become evidence on later receipts. Exits 1 on an overcharge, and writes a claim.

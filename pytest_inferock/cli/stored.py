@@ -79,8 +79,8 @@ def stored_calls(command: "Command") -> "Command":
     """The runs or folders, --since and --until, which the command gets as one argument, `stored`."""
 
     @click.argument("sources", nargs=-1, metavar="[RUN…|DIR…]")
-    @click.option("--since", metavar="WHEN", help="Cover real traffic from this date, time or age, such as 7d.")
-    @click.option("--until", metavar="WHEN", help="Cover real traffic up to this time, or through this date.")
+    @click.option("--since", metavar="WHEN", help="Use real calls from this date, time or age, such as 7d.")
+    @click.option("--until", metavar="WHEN", help="Use real calls up to this time, or through this date.")
     @wraps(command)
     def gathered(sources: tuple[str, ...], since: str | None, until: str | None, **rest: object) -> int:
         start = parse_moment(since, "--since") if since else None

@@ -13,7 +13,7 @@ _DIFFERENCES_SHOWN = 40
 @click.command("verify")
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 def command(folder: Path) -> ExitCode:
-    """Recompute a receipt from its calls and their recorded rates, and check its digest.
+    """Check that a receipt follows from its calls and was not edited.
 
     Exits 1 if a call or a figure was edited, dropped or added. Today's prices play no part.
     """

@@ -1,4 +1,4 @@
-"""The [tool.inferock] table of pyproject.toml."""
+"""The [tool.inferock] table of pyproject.toml. The comment above a field is its text in docs/settings.md."""
 
 import re
 import tomllib
@@ -44,10 +44,15 @@ class _Table:
 class UserPrice(_Table):
     """Dollars per million tokens. A cache rate that is left out is the input rate."""
 
+    # Dollars per million uncached input tokens.
     input: Decimal
+    # Dollars per million output tokens.
     output: Decimal
+    # The price of input read from a cache.
     cache_read: Decimal | None = None
+    # The price of input written to a cache.
     cache_write: Decimal | None = None
+    # The same, for a one-hour cache.
     cache_write_1h: Decimal | None = None
 
 
@@ -55,9 +60,13 @@ class UserPrice(_Table):
 class Pin(_Table):
     """The OpenRouter host for a model, and the most it may charge per million tokens."""
 
+    # The host that OpenRouter must use.
     host: str
+    # The most it may charge per million input tokens.
     max_input: Decimal
+    # The same, for output.
     max_output: Decimal
+    # The quantizations to accept, such as "fp8".
     quantizations: tuple[str, ...] = ()
 
 
@@ -65,10 +74,13 @@ class Pin(_Table):
 class UserProvider(_Table):
     """A provider of the user's own, or changes to a built-in one."""
 
+    # The URL that you would give an SDK.
     base_url: str | None = None
+    # The variable that holds its key, if that is not ID_API_KEY.
     key_variable: str | None = None
+    # The API format that the suite sends, if that is not openai_chat.
     wire: SuiteWire | None = None
-    # What the suite runs.
+    # The model that the suite runs.
     model: str | None = None
 
     def __post_init__(self) -> None:
@@ -84,10 +96,15 @@ class UserProvider(_Table):
 class Thresholds(_Table):
     """The Standard's acceptable wait: a start allowance by segment, plus a pace."""
 
+    # How long a call may take, before the allowance for its output.
     interactive_ms: Milliseconds = 10_000
+    # The same, for a reasoning call.
     interactive_reasoning_ms: Milliseconds = 500_000
+    # The same, for a batch call.
     batch_ms: Milliseconds = 3_600_000
+    # The same, for a reasoning call in a batch.
     batch_reasoning_ms: Milliseconds = 3_600_000
+    # The allowance for each output token.
     ms_per_output_token: Milliseconds = 23
 
     def acceptable_ms(self, segment: str, output_tokens: int = 0) -> int:
@@ -99,30 +116,32 @@ class Thresholds(_Table):
 class Assumptions(_Table):
     """What the time ledger takes as given. Each run records its own."""
 
+    # What an hour of lost time is worth to you.
     hourly_rate_usd: Decimal = DEFAULT_HOURLY_RATE_USD
     thresholds: Thresholds = Thresholds()
-    # The contract under which a provider credits lost time, in the user's words.
+    # For each provider, the contract under which it credits lost time.
     credit_basis: dict[Provider, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Settings(Assumptions):
     providers: dict[Provider, UserProvider] = field(default_factory=dict)
+    # For each provider, the model that the suite runs.
     models: dict[Provider, str] = field(default_factory=dict)
     # By model id, or by "provider:id" where one id has two prices.
     prices: dict[str, UserPrice] = field(default_factory=dict)
     pins: dict[str, Pin] = field(default_factory=dict)
-    # Further base URLs to treat as a provider's, such as a company gateway.
+    # For each base URL, such as a gateway's, the provider that bills its calls.
     hosts: dict[str, Provider] = field(default_factory=dict)
-    # The folder of the user's own baselines. Absolute once loaded.
+    # The folder of your token and drift baselines.
     baselines: str = "baselines"
     # Let evidence quote a few words of a reply or an error. They are then stored and printed.
     excerpts: bool = False
-    # The user's prompts are benign and always want an answer, so an empty or refused reply is a loss.
+    # Count an empty or refused reply as a loss, because your prompts always want an answer.
     expect_replies: bool = False
-    # Fields of a request that become labels, such as "user" or "metadata.team". They can be personal.
+    # Request fields that become labels, such as "metadata.team". Their values are stored.
     label_fields: tuple[str, ...] = ()
-    # Dotted class names of httpx transports that reach the network from native code, where no socket is seen.
+    # Dotted class names of native httpx transports, which watch mode would otherwise take for mocks.
     real_transports: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -163,7 +182,7 @@ def url_problem(typed: str) -> str | None:
 
 
 def load_settings(start: Path | None = None) -> Settings:
-    """Read the nearest pyproject.toml, from the working directory up."""
+    """Read the nearest pyproject.toml, from the working directory up. `baselines` becomes an absolute path."""
     start = (start or Path.cwd()).absolute()
     root = next((folder for folder in (start, *start.parents) if (folder / "pyproject.toml").is_file()), None)
     settings = _read(root / "pyproject.toml") if root else Settings()

@@ -26,32 +26,46 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     def value(name: str, metavar: str, text: str, **rest: object) -> None:
         group.addoption(name, dest=name[2:].replace("-", "_"), metavar=metavar, help=text, **rest)
 
-    flag("--inferock", "Run the coverage suite on real providers, after consent, and none of your own tests.")
-    flag("--inferock-estimate", "Print what a run would cost and its estimate hash, and send nothing.")
-    flag("--inferock-offline", "Run the suite on simulated providers: no key, no network, no cost.")
-    value("--inferock-fault", "NAME", "Run offline with this simulated fault. Repeatable.", action="append")
+    flag("--inferock", "Run the suite on real providers, after consent. It is ignored in addopts.")
+    flag("--inferock-estimate", "Print the suite's price and its estimate hash, and send nothing.")
+    flag("--inferock-offline", "Run the suite on simulated providers.")
+    value("--inferock-fault", "NAME", "Run offline with a fault, such as broken_output. Repeatable.", action="append")
     flag("--inferock-watch", "Run your own tests, and audit the provider calls that they make.")
-    value("--inferock-providers", "A,B", "* Default: every provider that has a key.", action="append")
-    value("--inferock-model", "PROVIDER:ID", "* Repeatable. Default: a current cheap model.", action="append")
-    value("--inferock-spend-cap", "USD", "* The most to spend. Default for the suite: its worst case.")
-    value("--inferock-accept-estimate", "HASH", "* Consent to the estimate that has this hash.")
-    value("--inferock-generator", "built-in|agent", "* What makes the traffic.", choices=("built-in", "agent"))
+    value(
+        "--inferock-providers",
+        "A,B",
+        "* Default: each of openai, anthropic, gemini and openrouter that has a key.",
+        action="append",
+    )
+    value(
+        "--inferock-model", "PROVIDER:ID", "* The model to measure. Repeatable. Default: a cheap one.", action="append"
+    )
+    value(
+        "--inferock-spend-cap", "USD", "* The most to spend. Default: the suite's worst case, or no cap when watching."
+    )
+    value("--inferock-accept-estimate", "HASH", "* Give consent without a terminal.")
+    value(
+        "--inferock-generator",
+        "built-in|agent",
+        "* Send the built-in tasks (the default), or have a coding agent make the calls.",
+        choices=("built-in", "agent"),
+    )
     flag("--inferock-record-baseline", "* Measure the tokens of each task, for later estimates.")
-    flag("--inferock-fingerprint", "Add 200 short calls that show whether the model is served as it was.")
-    value("--inferock-agent-cmd", "COMMAND", "With --generator agent: use this opencode, and install none.")
-    value("--inferock-accept-agent-install", "HASH", "* Consent to the agent install that has this hash.")
-    value("--inferock-report", "DIR", "Where the receipt goes. Default: the run's folder in the home.")
+    flag("--inferock-fingerprint", "Add 200 short calls for each provider, to notice a swapped model.")
+    value("--inferock-agent-cmd", "COMMAND", "Use your own opencode as the agent, and install none.")
+    value("--inferock-accept-agent-install", "HASH", "* Agree to install the agent, without a terminal.")
+    value("--inferock-report", "DIR", "Write the report here. Default: a folder in the home.")
     value("--inferock-label", "NAME=VALUE", "Put this label on every call. Repeatable.", action="append")
-    flag("--inferock-otel", "Also send each graded call, without its text, to an OpenTelemetry collector.")
+    flag("--inferock-otel", "Send each call, without its text, to an OpenTelemetry collector.")
     value(
         "--inferock-fail-on",
         "signal|loss|never",
-        "Which signals fail the run. Default: loss, or never when watching.",
+        "Fail on any signal, on a money loss, or never. Default: loss, or never when watching.",
         choices=("signal", "loss", "never"),
     )
-    value("--inferock-require", "SURFACE,...", "Fail if one of these is not-openable.", action="append")
-    value("--inferock-concurrency", "N", "Calls in flight per provider. Default: 4.", type=int)
-    value("--inferock-timeout", "SECONDS", "The limit for one whole call.", type=float)
+    value("--inferock-require", "SURFACE,...", "Fail if one of these could not be checked.", action="append")
+    value("--inferock-concurrency", "N", "Calls in flight for each provider, up to 64. Default: 4.", type=int)
+    value("--inferock-timeout", "SECONDS", "The time limit for each of the suite's calls. Default: 600.", type=float)
     flag("--inferock-yes", argparse.SUPPRESS)
     flag("--inferock-worker", argparse.SUPPRESS)
 
