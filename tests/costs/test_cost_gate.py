@@ -181,7 +181,7 @@ def test_a_gate_with_nothing_to_compare_is_refused(args, said):
     assert (refused.code, said in refused.err) == (4, True)
 
 
-PAGE = (Path(__file__).parents[2] / "docs" / "ci.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "guides" / "gate-a-pull-request.md").read_text(encoding="utf-8")
 RECORDING = "pytest_recording.plugin"
 TESTS = """
 import pytest

@@ -13,8 +13,7 @@ import yaml
 from tests.support.cli import inferock
 
 PAGE = (Path(__file__).parents[2] / "docs" / "ci.md").read_text(encoding="utf-8")
-# The cost gate's recipe is run by tests/costs.
-SINGLE, MATRIX, _ = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL))
+SINGLE, MATRIX = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL))
 
 
 def command(job, program):

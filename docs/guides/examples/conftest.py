@@ -1,0 +1,11 @@
+import os
+
+import pytest
+
+# The SDK wants a key, even when a cassette answers.
+os.environ.setdefault("OPENAI_API_KEY", "not-a-key")
+
+
+@pytest.fixture(scope="session")
+def vcr_config():
+    return {"match_on": ["method", "uri", "body"], "filter_headers": ["authorization", "x-api-key", "x-goog-api-key"]}
