@@ -5,7 +5,6 @@ from base64 import b64encode
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from pickle import PickleError
 
 from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 from jinja2 import __version__ as jinja_version
@@ -37,7 +36,7 @@ class _Compiled(FileSystemBytecodeCache):
     """A cache that cannot be used only costs time."""
 
     def load_bytecode(self, bucket: Bucket) -> None:
-        with suppress(OSError, EOFError, PickleError):
+        with suppress(Exception):
             super().load_bytecode(bucket)
 
     def dump_bytecode(self, bucket: Bucket) -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def metaschema_validator(on_subschema: Callable[[], None]) -> "Validator":
     """`on_subschema` may raise, to stop a check that goes on too long."""
     from jsonschema import Draft202012Validator, validators
-    from jsonschema_specifications import REGISTRY
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
 
     top = Draft202012Validator.META_SCHEMA
     resolver = REGISTRY.resolver(top["$id"])
