@@ -9,7 +9,8 @@ ZERO = Decimal(0)
 CENT = Decimal("0.01")
 MILLION = Decimal(1_000_000)
 PRICING_UNKNOWN = "pricing unknown — add model price"
-# One tiny amount stretches a column of larger ones no further than this.
+# One tiny amount stretches a column of larger ones no further than these: digits of the largest, and decimals.
+_MOST_COLUMN_DIGITS = 5
 _MOST_COLUMN_PLACES = 6
 
 
@@ -32,7 +33,9 @@ def usd(amount: Decimal) -> str:
 def usd_column(amounts: Iterable[Decimal | None]) -> Callable[[Decimal], str]:
     """A way to write these amounts with the same number of decimals, and never as a false zero."""
     sizes = [abs(amount) for amount in amounts if amount]
-    places = max(_places(max(sizes)), min(1 - min(sizes).adjusted(), _MOST_COLUMN_PLACES)) if sizes else 2
+    least, most = min(sizes, default=Decimal(1)), max(sizes, default=Decimal(1))
+    for_least = min(1 - least.adjusted(), _MOST_COLUMN_DIGITS - 1 - most.adjusted(), _MOST_COLUMN_PLACES)
+    places = max(_places(most), for_least)
 
     def write(amount: Decimal) -> str:
         sign, rounded = "-" if amount < 0 else "", round(abs(amount), places)
