@@ -53,7 +53,7 @@ def command(stored: StoredCalls, report_dir: Path | None) -> ExitCode:
 
 def _summary(letters: "Letters") -> Iterator[str]:
     if not letters.claims:
-        yield "Nothing to claim: no loss here is shown to be a provider's. No letter was written."
+        yield "Nothing to claim in what was covered, so no letter was written."
     for claim, path in zip(letters.claims, letters.paths, strict=True):
         yield (
             f"{TITLES[claim.provider]}: {exact_usd(claim.usd)} = {exact_usd(claim.by_rule_usd)} under its own prices "

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from pytest_inferock.reconcile.billers import ALL_MODELS, OTHER_CHARGES, Day
-from pytest_inferock.reconcile.figures import Figures, Tokens
+from pytest_inferock.reconcile.billers import ALL_MODELS, BATCH, OTHER_CHARGES, Day
+from pytest_inferock.reconcile.figures import Figures, name_the_same_keys, sides
 from pytest_inferock.reconcile.statement import DayFigures, Statement
 from pytest_inferock.store.store import Store
 
@@ -33,6 +33,8 @@ class Billed(NamedTuple):
     gap: str | None = None
     # The day was still going when the costs were saved, and they lag the usage.
     is_early: bool = False
+    # That day has a credit that names no model.
+    may_be_credited: bool = False
 
 
 class Bills:
@@ -61,9 +63,7 @@ class Bills:
                 billed = _pair(day, model, usage, costs, self._same_filters)
             elif stated := costs if model in paid else usage:
                 billed = Billed(_with_doubt(stated.models[model], _partial(stated)), stated.sources)
-            if credited:
-                billed = billed._replace(figures=_with_doubt(billed.figures, "a credit that day names no model"))
-            yield model, billed
+            yield model, billed._replace(may_be_credited=credited)
 
     def _figures(self, kind: str, day: Day) -> DayFigures | None:
         if given := self._given.get((kind, day)):
@@ -75,11 +75,6 @@ class Bills:
     def _recall(self, kind: str, day: Day) -> DayFigures | None:
         body = self._earlier[kind].get(_key(day))
         return msgspec.json.decode(body, type=DayFigures) if body else None
-
-
-def sides(tokens: Tokens) -> tuple[int, int]:
-    """All input, and all output."""
-    return sum(tokens.values()) - tokens["output"], tokens["output"]
 
 
 def _key(day: Day) -> str:
@@ -96,6 +91,7 @@ def _partial(stated: DayFigures) -> str | None:
 
 def _pair(day: Day, model: str, usage: DayFigures, costs: DayFigures, same_filters: bool) -> Billed:
     used, paid = usage.models[model], costs.models[model]
+    paid = replace(paid, qualifiers=paid.qualifiers | used.qualifiers)
     if paid.tokens is not None:
         # The cost rows count their own tokens. The requests are theirs only if both exports saw the same traffic.
         same = used.tokens is not None and sides(used.tokens) == sides(paid.tokens)
@@ -106,11 +102,10 @@ def _pair(day: Day, model: str, usage: DayFigures, costs: DayFigures, same_filte
         gap = "the usage export was saved before that day ended, and the costs later; save the usage again"
     elif _costs_name_other_models(usage, costs) or _costs_reach_further(used, paid):
         gap = _OTHER_SCOPE
-    # Costs of a single key must be those of the recorded calls' key.
-    elif not (same_filters or _keys(paid) == 1 or 0 < _keys(paid) == _keys(used)):
+    elif not (same_filters or name_the_same_keys(used.scopes, paid.scopes)):
         gap = _UNKNOWN_SCOPE
     doubt = used.doubt or _partial(usage) or _partial(costs)
-    if f"{model} (batch)" in usage.models.keys() - costs.models.keys():
+    if model + BATCH in usage.models.keys() - costs.models.keys():
         doubt = doubt or "the usage lists batch work apart and the costs do not"
     figures = _with_doubt(replace(paid, tokens=used.tokens, requests=used.requests), doubt)
     return Billed(figures, costs.sources + usage.sources, is_paired=True, gap=gap, is_early=costs.saved_at < end)

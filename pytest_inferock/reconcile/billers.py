@@ -15,6 +15,8 @@ from pytest_inferock.reconcile.skus import gemini_name
 # What an export that is not grouped by model calls its total, and its rows that are not a model's tokens.
 ALL_MODELS = "all models"
 OTHER_CHARGES = "other charges"
+# Ends the key of a model's batch work.
+BATCH = " (batch)"
 
 _STAGES = ("latest", "preview", "exp")
 
@@ -73,7 +75,7 @@ def model_key(provider: Provider, name: str, batch: bool = False) -> str:
     A wrong key can lose a proof but cannot make a false claim, since token counts must still agree.
     """
     key = BILLERS[provider].model_name(re.sub(r"[\s_]+", "-", plain_name(name.rstrip("."))))
-    return f"{key} (batch)" if batch else key
+    return key + BATCH if batch else key
 
 
 @lru_cache(maxsize=4096)

@@ -7,10 +7,10 @@ from datetime import timedelta
 from decimal import Decimal
 
 from pytest_inferock.core.money import ZERO
-from pytest_inferock.pricing.book import PriceBook
 from pytest_inferock.pricing.rates import Unpriced
 from pytest_inferock.providers.registry import TITLES
 from pytest_inferock.reconcile.billers import ALL_MODELS, BILLERS, OTHER_CHARGES, Day, Key, model_key
+from pytest_inferock.reconcile.day_rates import RateFinder
 from pytest_inferock.reconcile.model import TokenClass
 from pytest_inferock.reconcile.recorded import (
     Expectation,
@@ -48,15 +48,17 @@ class Bucket(RecordedTotals):
     proven_excess_usd: Decimal = ZERO
     # Why a call's rates may not be the invoice's. A stream that was cut has the right rates for what it reported.
     rate_doubt: str | None = None
+    # A call may rightly cost more than the user's flat price for it.
+    may_pay_a_premium: bool = False
     # One of its calls, to look its rates up by.
     sample: Call | None = None
 
 
 class Buckets:
-    def __init__(self, prices: PriceBook, totalled: set[Day]) -> None:
+    def __init__(self, rates: RateFinder, totalled: set[Day]) -> None:
         """`totalled` are the days for which an export gives only one total for all models."""
         self.by_key: defaultdict[Key, Bucket] = defaultdict(Bucket)
-        self.prices = prices
+        self._rates = rates
         self._totalled = totalled
 
     def add(self, key: Key, recorded: Recorded) -> None:
@@ -85,6 +87,11 @@ class Buckets:
             bucket.waived_usd += self.waived_usd(call)
         if (tier := day.biller.unlisted_tier) and _is_in_tier(call, tier):
             bucket.doubt = f"{TITLES[day.provider]}'s cost report leaves out the {tier} tier"
+        if self._rates.may_pay_a_premium(call):
+            bucket.may_pay_a_premium = True
+            bucket.doubt = (
+                "the list charges more for long prompts, and your own price does not say whether you pay that"
+            )
         bucket.cache_discount_usd += exposure_of(call)
         if (quoted := quoted_usd(call)) is not None:
             bucket.quoted += 1
@@ -97,7 +104,7 @@ class Buckets:
     def waived_usd(self, call: Call) -> Decimal:
         if call.price and call.price.free_rule and call.usage and call.model and call.started_at:
             with suppress(Unpriced):
-                return self.prices.cost(call.provider, call.model, call.usage, call.started_at.date())
+                return self._rates.prices.cost(call.provider, call.model, call.usage, call.started_at.date())
         return ZERO
 
     def _mark_midnight(self, key: Key, call: Call) -> None:

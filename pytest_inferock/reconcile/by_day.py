@@ -5,11 +5,12 @@ from copy import deepcopy
 from dataclasses import dataclass
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import excerpt
 from pytest_inferock.grading.charge import TOLERANCE
-from pytest_inferock.pricing.book import PriceBook
 from pytest_inferock.pricing.rates import Unpriced
 from pytest_inferock.reconcile.billed import Billed, Bills
 from pytest_inferock.reconcile.billers import ALL_MODELS, OTHER_CHARGES, Day, Key
@@ -55,12 +56,11 @@ class _Allocation:
 
 class ByDay:
     def __init__(self, bills: Bills, settings: Settings, evidence: Evidence, *, usd: bool) -> None:
-        prices = PriceBook(settings)
-        self._rates = RateFinder(prices, settings)
+        self._rates = RateFinder(settings)
         self._evidence = evidence
         self._billed = {(day, model): billed for day in bills.days for model, billed in bills.of(day)}
         self._totalled = {day for day, model in self._billed if model == ALL_MODELS}
-        self._buckets = Buckets(prices, self._totalled)
+        self._buckets = Buckets(self._rates, self._totalled)
         # The same sums without the calls that went via another host. None until there is such a call.
         self._direct: Buckets | None = None
         # Where the export's tokens show that it holds none of those calls.
@@ -69,7 +69,7 @@ class ByDay:
         self._allocations: dict[Key, _Allocation] = {}
         # Their stored charges came from a total that is now seen to hold other traffic, or that has been replaced.
         self._disproven: set[Key] = set()
-        evidence.totals.credits_usd += sum((billed.figures.credit_usd for billed in self._billed.values()), ZERO)
+        evidence.totals.credits_usd += sum((billed.figures.reductions_usd for billed in self._billed.values()), ZERO)
 
     @property
     def needs_the_calls_again(self) -> bool:
@@ -77,7 +77,7 @@ class ByDay:
 
     def add(self, key: Key, recorded: Recorded) -> None:
         if recorded.call.host and self._direct is None:
-            self._direct = Buckets(self._buckets.prices, self._totalled)
+            self._direct = Buckets(self._rates, self._totalled)
             self._direct.by_key = deepcopy(self._buckets.by_key)
         elif self._direct and not recorded.call.host:
             self._direct.add(key, recorded)
@@ -136,8 +136,10 @@ class ByDay:
             if ruling.verdict == "unseen" and bucket.calls:
                 ruling = ruling._replace(reason=f"More than the recorded calls cost, but the export {what}.")
             return ruling._replace(charged_usd=None)
+        if unknown := self._rates.doubt(key, billed.figures.qualifiers):
+            billed = billed._replace(figures=replace(billed.figures, doubt=billed.figures.doubt or unknown))
         name = bucket.sample and bucket.sample.model
-        doubt = PRICE_CHANGED if name and price_changes(self._buckets.prices, day, name) else None
+        doubt = PRICE_CHANGED if name and price_changes(self._rates.prices, day, name) else None
         ruling = judge(billed, bucket, doubt)
         if ruling.verdict == "overcharged" and day.biller.ambiguous_dollar and not self._usd:
             ruling = judge(billed, bucket, _WHICH_DOLLAR)
@@ -147,16 +149,14 @@ class ByDay:
         if total and total.usd and ruling.verdict in ("unseen", "unproven"):
             return self._rule_by_rate(key, billed, bucket, ruling)
         if ruling.charged_usd is not None:
-            self._evidence.note_proven(key, bucket.calls, bucket.cache_discount_usd)
+            self._evidence.restated.add(key)
+            self._evidence.note_proven(bucket.calls, bucket.cache_discount_usd)
             allocation = _allocate(ruling, ruling.charged_usd - bucket.expected_usd, billed, bucket)
             if not allocation.is_recorded or ruling.verdict == "overcharged":
                 self._allocations[key] = allocation
         return ruling
 
     def _rule_by_rate(self, key: Key, billed: Billed, bucket: Bucket, earlier: Ruling) -> Ruling:
-        was_proven = bucket.proven_excess_usd > 0 and key not in self._disproven
-        if was_proven and traffic_of(billed.figures, bucket) == "less":
-            return _unchecked(earlier, "a fuller export has already been checked")
         try:
             rated = RatedDay(key, billed, bucket, self._rates)
         except Unpriced as why:
@@ -165,12 +165,10 @@ class ByDay:
         is_overcharged = ruling.verdict == "overcharged"
         if is_overcharged and key[0].biller.ambiguous_dollar and not (self._usd or rated.has_a_standard_rate):
             return _unchecked(earlier, _WHICH_DOLLAR)
-        if was_proven:
-            # What an earlier export proved of these calls is now claimed for the whole day, or is no longer billed.
-            if is_overcharged or rated.total.high < rated.standard_usd + bucket.proven_excess_usd * (1 - TOLERANCE):
-                self._withdraw(key)
-            else:
-                return ruling._replace(reason=f"{ruling.reason} What an earlier export proved of your calls stands.")
+        # What an earlier export proved of these calls is now claimed for the whole day, or is no longer billed.
+        is_too_low = rated.total.high < rated.standard_usd + bucket.proven_excess_usd * (1 - TOLERANCE)
+        if bucket.proven_excess_usd > 0 and rated.holds_the_calls and (is_overcharged or is_too_low):
+            self._withdraw(key)
         return ruling
 
     def _withdraw(self, key: Key) -> None:
@@ -185,7 +183,7 @@ class ByDay:
             row.billed_tokens == row.recorded_tokens
             and (figures.amounts or {})[row.token_class].high < row.expected_usd * _OTHER_DOLLARS
             for row in compare_classes(figures, bucket)
-            if row.billed_usd and row.expected_usd and not figures.credit_usd
+            if row.billed_usd and row.expected_usd and not figures.reductions_usd
         )
 
 
@@ -196,7 +194,7 @@ def _unchecked(ruling: Ruling, why: str) -> Ruling:
 
 
 def _is_empty(figures: Figures) -> bool:
-    return not (any((figures.tokens or {}).values()) or figures.usd or figures.credit_usd or figures.doubt)
+    return not (any((figures.tokens or {}).values()) or figures.usd or figures.reductions_usd or figures.doubt)
 
 
 def _allocate(ruling: Ruling, excess: Decimal, billed: Billed, bucket: Bucket) -> _Allocation:

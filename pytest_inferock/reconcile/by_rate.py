@@ -8,17 +8,15 @@ from pytest_inferock.core.money import MILLION, PRICING_UNKNOWN, ZERO, digits, e
 from pytest_inferock.core.text import count
 from pytest_inferock.grading.charge import TOLERANCE
 from pytest_inferock.pricing.rates import Unpriced
-from pytest_inferock.reconcile.billed import Billed, sides
+from pytest_inferock.reconcile.billed import Billed
 from pytest_inferock.reconcile.billers import Key
 from pytest_inferock.reconcile.buckets import Bucket
 from pytest_inferock.reconcile.day_rates import ClassRates, DayRates, RateFinder, dearest_of
-from pytest_inferock.reconcile.figures import FINEST, Amount, Tokens, add_each
+from pytest_inferock.reconcile.figures import FINEST, NEARLY_ALL, Amount, Tokens, add_each, sides
 from pytest_inferock.reconcile.judge import NEAR_MIDNIGHT, PERCENT, Ruling, no_traffic_explains
 from pytest_inferock.reconcile.model import CLASS_TITLES, RateCheck, TokenClass
 from pytest_inferock.reconcile.recorded import RecordedTotals, tokens_like
 
-# Recorded calls that make up less of the export's tokens than this may be another account's.
-_NEARLY_ALL = Decimal("0.9")
 # More of a day's calls than this on its edge could move its amount by the tolerance.
 _FEW = Decimal("0.01")
 # No rate is this far off, but a count in thousands would seem to be.
@@ -45,7 +43,7 @@ class RatedDay:
         self._standard = _costs(self._tokens, rates.standard)
         self._most = _costs(self._tokens, self._rates.dearest)
         # What the export holds beyond the recorded calls. None unless it can be taken to hold them.
-        self._rest = _rest(self._tokens, bucket)
+        self._rest = None if bucket.may_pay_a_premium else _rest(self._tokens, bucket)
         if any(amount.low > self._most[name] * _WRONG_UNIT for name, amount in self._amounts.items()):
             raise Unpriced("an amount is so far from its count that the count may not be of single tokens")
         if billed.gap and not no_traffic_explains(self._amounts, self._at_standard_rates()):
@@ -54,6 +52,10 @@ class RatedDay:
     @property
     def has_a_standard_rate(self) -> bool:
         return any(usd and self._amounts.get(name, Amount()).allows(usd) for name, usd in self._standard.items())
+
+    @property
+    def holds_the_calls(self) -> bool:
+        return self._rest is not None
 
     @property
     def standard_usd(self) -> Decimal:
@@ -147,8 +149,6 @@ def _checkable(billed: Billed, bucket: Bucket) -> tuple[Tokens, dict[TokenClass,
     figures = billed.figures
     if doubt := figures.doubt or bucket.rate_doubt or (PRICING_UNKNOWN if bucket.unpriced else None):
         raise Unpriced(doubt)
-    if figures.credit_usd:
-        raise Unpriced("credits or discounts apply")
     if figures.has_media:
         raise Unpriced("audio, images and video have rates of their own")
     if billed.is_paired and _is_on_the_edge(bucket):
@@ -194,7 +194,7 @@ def _rest(billed: Tokens, bucket: Bucket) -> Tokens | None:
     recorded = tokens_like(paid, billed)
     rest = {name: number - recorded[name] for name, number in billed.items()}
     more_input, more_output = sides(rest)
-    is_nearly_all = sum(recorded.values()) >= sum(billed.values()) * _NEARLY_ALL
+    is_nearly_all = sum(recorded.values()) >= sum(billed.values()) * NEARLY_ALL
     if not bucket.calls or not is_nearly_all or min(more_input, more_output) < 0 or _is_on_the_edge(bucket):
         return None
     if min(rest.values()) < 0:

@@ -14,11 +14,12 @@ from pytest_inferock.core.files import replacing
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.spreadsheet import Cell, write_csv
-from pytest_inferock.reconcile.model import Line
+from pytest_inferock.reconcile.model import Line, Place
 from pytest_inferock.records.call import Call
 
 CALLS_SHOWN = 10
 OVERCHARGE = "Invoice overcharges"
+CREDITED = "Credits already given"
 _COLUMNS = (
     *("supported_by", "finding", "claimed_usd", "billed_usd", "time_utc", "invoice_day", "model", "request_id"),
     *("response_id", "call_id", "via_host", "evidence", "arithmetic", "rule"),
@@ -66,6 +67,10 @@ class Claim:
     # Overcharged days of an export, and the calls that make them up, whose amounts are already in those days'.
     lines: list[Line] = field(default_factory=list)
     calls_of_lines: Findings = field(default_factory=Findings)
+    # What credits have made good of each overcharged day.
+    credits: list[tuple[Line, Decimal]] = field(default_factory=list)
+    # The days and models whose overcharges it holds, as lines or on calls.
+    places: set[Place] = field(default_factory=set)
     # The exports that those days are from.
     sources: dict[str, None] = field(default_factory=dict)
     via_other_hosts: bool = False
@@ -74,11 +79,16 @@ class Claim:
 
     @property
     def lines_usd(self) -> Decimal:
-        return sum((line.overcharge_usd for line in self.lines), ZERO)
+        return sum((line.excess_usd for line in self.lines), ZERO)
+
+    @property
+    def credited_usd(self) -> Decimal:
+        return sum((usd for _, usd in self.credits), ZERO)
 
     @property
     def by_rule_usd(self) -> Decimal:
-        return sum((found.usd for (by_rule, _), found in self.findings.items() if by_rule), self.lines_usd)
+        owed = self.lines_usd - self.credited_usd
+        return sum((found.usd for (by_rule, _), found in self.findings.items() if by_rule), owed)
 
     @property
     def by_standard_usd(self) -> Decimal:
@@ -120,15 +130,32 @@ class Claims:
         claim = self._claim(line.provider)
         claim.lines.append(line)
         claim.sources |= dict.fromkeys(sources)
+        claim.places.add(line.place)
         # Any other line has rows already: those of its calls.
         if line.rates:
-            self._write(
-                line.provider,
-                ("provider's rule", OVERCHARGE),
-                (line.overcharge_usd, line.billed_usd or ZERO),
-                (None, f"{line.day} {line.zone}", line.model, None, None, None, None),
-                (line.reason, " ".join(line.rates.arithmetic), f"rates from {line.rates.source}"),
-            )
+            basis = (line.reason, " ".join(line.rates.arithmetic), f"rates from {line.rates.source}")
+            self._write_day(line, OVERCHARGE, line.excess_usd, basis)
+        self.add_credit(line, line.credited_usd)
+
+    def add_credit(self, line: Line, usd: Decimal) -> None:
+        if usd:
+            self._claim(line.provider).credits.append((line, usd))
+            self._write_day(line, CREDITED, -usd, ("The export lists a credit on that day or later.", None, None))
+
+    def take_back(self, line: Line) -> None:
+        """For a line whose calls are listed, and which another claim turns out to cover."""
+        self._write_day(line, "In another claim", -line.excess_usd, (f"Reconciliation {line.replaced_by}", None, None))
+
+    def owed(self) -> list[Claim]:
+        return [claim for claim in self.by_provider.values() if claim.usd > 0]
+
+    def _write_day(self, line: Line, finding: str, usd: Decimal, basis: tuple[Cell, ...]) -> None:
+        self._write(
+            line.provider,
+            ("provider's rule", finding, usd, line.billed_usd or ZERO),
+            (None, f"{line.day} {line.zone}", line.model, None, None, None, None),
+            basis,
+        )
 
     def _claim(self, provider: Provider) -> Claim:
         if provider not in self.by_provider:
@@ -148,7 +175,10 @@ class Claims:
 def collecting(folder: Path, scope: str) -> Iterator[Claims]:
     """The CSVs take their places when this ends without an error."""
     with ExitStack() as files:
-        yield Claims(folder, scope, files)
+        claims = Claims(folder, scope, files)
+        yield claims
+    for provider in claims.by_provider.keys() - {claim.provider for claim in claims.owed()}:
+        letter_path(folder, provider).with_suffix(".csv").unlink()
 
 
 def utc_time(moment: datetime | None) -> str | None:

@@ -25,7 +25,7 @@ from pytest_inferock.reconcile.evidence import LISTING_FILE, Evidence
 from pytest_inferock.reconcile.letter import write_letters
 from pytest_inferock.reconcile.model import VERDICT_TITLES, Line, Reconciliation, Totals
 from pytest_inferock.reconcile.recorded import real_calls, was_rejected
-from pytest_inferock.reconcile.results import RESULT_FILE, SCOPE, default_folder, keep, replace_earlier, sources_of
+from pytest_inferock.reconcile.results import RESULT_FILE, SCOPE, default_folder, keep, settle, sources_of
 from pytest_inferock.reconcile.statement import Statement
 from pytest_inferock.store.store import Store
 
@@ -73,11 +73,13 @@ def reconcile(
             result = Reconciliation(
                 id=name, reconciled_at=datetime.now(UTC), files=statement.files, totals=totals, lines=lines, notes=notes
             )
+            replaced = list(settle(result, evidence.restated, store, home))
             for line in lines:
-                if line.is_claimed:
+                if line.is_standing:
                     claims.add_line(line, sources_of(result, line.provider))
-            found = list(claims.by_provider.values())
-            replaced = list(replace_earlier(result, evidence.restated, store, home))
+                elif line.replaced_by and not line.rates:
+                    claims.take_back(line)
+            found = claims.owed()
             result = keep(result, found, folder, store)
         write_file(folder / RESULT_FILE, to_pretty_json(result))
         if not any(claim.calls_of_lines.items for claim in found):
@@ -118,7 +120,6 @@ def _add_up(lines: list[Line], totals: Totals) -> Totals:
         if line.billed_usd is not None:
             totals.billed_usd += line.billed_usd
             totals.expected_usd += line.expected_usd or ZERO
-        totals.overcharged_usd += max(line.overcharge_usd, ZERO)
         totals.undercharged_usd += max(-line.overcharge_usd, ZERO)
         totals.unseen_usd += line.unseen_usd
     return replace(totals, lines=dict(Counter(line.verdict for line in lines)))

@@ -47,8 +47,7 @@ class Evidence:
         self._listing = listing
         self._amended = amended
 
-    def note_proven(self, key: Key, calls: int, exposure_usd: Decimal) -> None:
-        self.restated.add(key)
+    def note_proven(self, calls: int, exposure_usd: Decimal) -> None:
         self.totals.proven_calls += calls
         self.totals.settled_exposure_usd += exposure_usd
 

@@ -1,6 +1,7 @@
 """What an export says was used and billed."""
 
 import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Context, Decimal
 from typing import TypeVar
@@ -13,6 +14,12 @@ from pytest_inferock.reconcile.model import TokenClass
 Tokens = dict[TokenClass, int]
 
 MEDIA = re.compile(r"(?i)audio|image|video|speech|tts|transcri|realtime|live|banana|omni")
+SCOPES = ("api_key", "api_key_id", "project_id", "workspace", "workspace_id")
+# Qualifiers: a row with a rate of its own for long prompts, and one that only says how long they were.
+LONG_RATE = "long"
+OVER_200K = "200k-1m"
+# One count that is this much of another is taken to be of the same traffic.
+NEARLY_ALL = Decimal("0.9")
 FINEST = Decimal("1e-12")
 # A spreadsheet keeps 15 digits. Anything after them is binary noise, as in 0.30000000000000004.
 _SPREADSHEET = Context(prec=15)
@@ -49,11 +56,15 @@ class Figures(Struct, kw_only=True, omit_defaults=True):
     tokens: Tokens | None = None
     # Under "other" where the export gives no class.
     amounts: dict[TokenClass, Amount] | None = None
+    # Given back in rows of their own, and already taken off the amounts.
     credit_usd: Decimal = ZERO
+    discount_usd: Decimal = ZERO
     # Why the amounts can support no claim.
     doubt: str | None = None
     # The keys, projects and workspaces that the rows name, as "column=value".
     scopes: frozenset[str] = frozenset()
+    # The tiers, regions and other words in the rows that may change the price.
+    qualifiers: frozenset[str] = frozenset()
     # A row is of audio, images or video, whose rates are not the model's rates for text.
     has_media: bool = False
 
@@ -66,6 +77,10 @@ class Figures(Struct, kw_only=True, omit_defaults=True):
         """Zero where the export states no amount."""
         return (self.total or Amount()).usd
 
+    @property
+    def reductions_usd(self) -> Decimal:
+        return self.credit_usd + self.discount_usd
+
     def __iadd__(self, other: "Figures") -> "Figures":
         """A count that either side lacks is unknown for the sum."""
         self.requests = None if self.requests is None or other.requests is None else self.requests + other.requests
@@ -76,10 +91,34 @@ class Figures(Struct, kw_only=True, omit_defaults=True):
         if other.amounts is not None:
             self.amounts = add_each(self.amounts or {}, other.amounts)
         self.credit_usd += other.credit_usd
+        self.discount_usd += other.discount_usd
+        self.qualifiers |= other.qualifiers
         self.doubt = self.doubt or other.doubt
         self.scopes |= other.scopes
         self.has_media |= other.has_media
         return self
+
+
+def sides(tokens: Tokens) -> tuple[int, int]:
+    """All input, and all output."""
+    return sum(tokens.values()) - tokens["output"], tokens["output"]
+
+
+def name_the_same_keys(one: Iterable[str], other: Iterable[str]) -> bool:
+    """Of two exports' `scopes`. As many keys need not be the same ones."""
+    return any(column.startswith("api_key") and these == those for column, these, those in _by_column(one, other))
+
+
+def name_other_traffic(one: Iterable[str], other: Iterable[str]) -> bool:
+    """Whether two exports' `scopes` have no key, or no project or workspace, in common."""
+    return any(these.isdisjoint(those) for _, these, those in _by_column(one, other))
+
+
+def _by_column(*scopes: Iterable[str]) -> Iterator[tuple[str, set[str], set[str]]]:
+    for column in SCOPES:
+        these, those = ({scope for scope in each if scope.startswith(f"{column}=")} for each in scopes)
+        if these and those:
+            yield column, these, those
 
 
 Name = TypeVar("Name")

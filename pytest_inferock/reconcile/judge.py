@@ -4,13 +4,14 @@ from decimal import Decimal
 from math import gcd
 from typing import Literal, NamedTuple
 
+from pytest_inferock.core.encoding import digest
 from pytest_inferock.core.money import PRICING_UNKNOWN, ZERO, exact_usd
 from pytest_inferock.core.text import count, excerpt
 from pytest_inferock.grading.charge import TOLERANCE
-from pytest_inferock.reconcile.billed import Billed, sides
+from pytest_inferock.reconcile.billed import Billed
 from pytest_inferock.reconcile.billers import OTHER_CHARGES, Key
 from pytest_inferock.reconcile.buckets import Bucket
-from pytest_inferock.reconcile.figures import Amount, Figures
+from pytest_inferock.reconcile.figures import Amount, Figures, sides
 from pytest_inferock.reconcile.model import CLASS_TITLES, ClassFigures, Line, RateCheck, TokenClass, Verdict
 from pytest_inferock.reconcile.recorded import RecordedTotals, tokens_like
 
@@ -56,7 +57,7 @@ def judge(billed: Billed, bucket: Bucket, doubt: str | None) -> Ruling:
     if not bucket.is_priced:
         return unproven(doubt or PRICING_UNKNOWN)
     if total.allows(bucket.expected_usd):
-        return _agreeing(figures, bucket, total, traffic)
+        return _agreeing(billed, bucket, total, traffic)
     if traffic == "unknown":
         return _amount_only(total.usd - bucket.expected_usd, figures)
     if doubt:
@@ -81,6 +82,8 @@ def make_line(key: Key, ruling: Ruling, figures: Figures, summed: RecordedTotals
         unseen_usd=ruling.unseen_usd,
         classes=[] if model == OTHER_CHARGES else compare_classes(figures, summed),
         rates=ruling.rates,
+        credit_usd=figures.credit_usd,
+        scopes=sorted(f"{scope.partition('=')[0]}={digest(scope)[-12:]}" for scope in figures.scopes),
     )
 
 
@@ -119,7 +122,7 @@ def compare_classes(figures: Figures, summed: RecordedTotals) -> list[ClassFigur
                     recorded_tokens=recorded.get(name),
                     billed_usd=amount.usd if amount else None,
                     expected_usd=expected,
-                    differs=miscounted or (mispriced and not figures.credit_usd),
+                    differs=miscounted or (mispriced and not figures.reductions_usd),
                 )
             )
     return compared
@@ -134,8 +137,10 @@ def _doubt(billed: Billed, bucket: Bucket) -> str | None:
         return f"the usage of {count(bucket.unknown_usage, 'call')} is unknown"
     if bucket.unpriced:
         return PRICING_UNKNOWN
-    if billed.figures.credit_usd:
-        return f"credits or discounts of {exact_usd(billed.figures.credit_usd)} apply"
+    if billed.figures.reductions_usd:
+        return f"credits or discounts of {exact_usd(billed.figures.reductions_usd)} apply"
+    if billed.may_be_credited:
+        return "a credit that day names no model"
     if billed.is_paired and (bucket.may_leave or bucket.may_arrive):
         return f"{NEAR_MIDNIGHT}, and the two exports need not agree on which"
     return billed.figures.doubt or bucket.doubt
@@ -165,7 +170,7 @@ def _tokens_only(figures: Figures, bucket: Bucket, traffic: Traffic) -> Ruling:
 
 def _amount_only(excess: Decimal, figures: Figures) -> Ruling:
     missing = "with no token counts beside it, the amount shows nothing about whose calls it paid for"
-    if excess < 0 or figures.doubt or figures.credit_usd:
+    if excess < 0 or figures.doubt or figures.reductions_usd:
         return unproven(figures.doubt or missing)
     reason = f"More than the recorded calls cost, but {missing}. A usage export grouped by model would."
     return Ruling("unseen", reason, unseen_usd=excess)
@@ -175,8 +180,8 @@ def _differs(figures: Figures, bucket: Bucket) -> bool:
     return not bucket.waived.calls and any(row.differs for row in compare_classes(figures, bucket))
 
 
-def _agreeing(figures: Figures, bucket: Bucket, total: Amount, traffic: Traffic) -> Ruling:
-    expected = bucket.expected_usd
+def _agreeing(billed: Billed, bucket: Bucket, total: Amount, traffic: Traffic) -> Ruling:
+    figures, expected = billed.figures, bucket.expected_usd
     if _differs(figures, bucket):
         if traffic == "unknown":
             return unproven("the total agrees but its classes do not, and there are no token counts beside it")
@@ -186,7 +191,7 @@ def _agreeing(figures: Figures, bucket: Bucket, total: Amount, traffic: Traffic)
     is_precise = margin <= expected * TOLERANCE or margin < bucket.cache_discount_usd or bucket.quoted == bucket.calls
     corrects = bucket.proven == bucket.calls and not total.allows(bucket.proven_usd)
     agree = "The amounts agree." if total.usd == expected else "The amounts agree, up to the export's rounding."
-    if figures.doubt or figures.credit_usd:
+    if figures.doubt or figures.reductions_usd or billed.may_be_credited:
         return Ruling("matched", agree)
     if is_precise or corrects:
         return Ruling("matched", agree, charged_usd=expected)

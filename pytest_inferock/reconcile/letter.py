@@ -10,7 +10,7 @@ from pytest_inferock.core.money import exact_usd
 from pytest_inferock.core.text import count
 from pytest_inferock.ledger.model import STANDARD_VERSION
 from pytest_inferock.providers.registry import TITLES
-from pytest_inferock.reconcile.claim import OVERCHARGE, Claim, Findings, Item, letter_path, utc_time
+from pytest_inferock.reconcile.claim import CREDITED, OVERCHARGE, Claim, Findings, Item, letter_path, utc_time
 from pytest_inferock.reconcile.judge import PERCENT
 from pytest_inferock.reconcile.model import CLASS_TITLES, ClassFigures, Line
 from pytest_inferock.report.markdown import bullets, escape, table
@@ -29,10 +29,15 @@ def render(claim: Claim) -> str:
     return "\n\n".join(_blocks(claim)) + "\n"
 
 
+def heading(claim: Claim) -> str:
+    return f"{_HEADING}{escape(TITLES[claim.provider])}: {exact_usd(claim.usd)}"
+
+
 def marked_replaced(letter: str, later: list[str]) -> str:
     notice = (
-        f"{_REPLACED} or the files beside it.** A later reconciliation took the place of some or all of its charges "
-        f"({', '.join(later)}). `inferock claim --since DATE` gives what still stands."
+        f"{_REPLACED} or the files beside it.** Another reconciliation corrected, credited or took the place of "
+        f"some or all of its charges ({', '.join(later)}). `inferock claim --since DATE` gives what still stands, "
+        "or says which runs to name."
     )
     body = letter.partition("\n\n")[2] if letter.startswith(_REPLACED) else letter
     return f"{notice}\n\n{body}"
@@ -55,18 +60,19 @@ def write_letters(folder: Path, claims: Iterable[Claim]) -> list[Path]:
 
 def _blocks(claim: Claim) -> Iterator[str]:
     total = exact_usd(claim.usd)
-    yield f"{_HEADING}{escape(TITLES[claim.provider])}: {total}"
+    yield heading(claim)
     yield (
         f"We ask you to review the charges below, for {escape(claim.scope)}, and to credit **{total}**. "
         "This is a request: no credit has been agreed."
     )
     parts = [(_BY_RULE, claim.by_rule_usd), (_BY_STANDARD, claim.by_standard_usd), ("Total", claim.usd)]
     yield table(("Basis", "Amount (USD)"), ((title, exact_usd(usd)) for title, usd in parts if usd))
-    if claim.by_rule_usd:
+    if claim.by_rule_usd or claim.credited_usd:
         yield f"## {_BY_RULE}: {exact_usd(claim.by_rule_usd)}"
         yield "As we read your prices and billing rules, these amounts should not have been charged."
         yield from _lines(claim)
         yield from _kinds(claim, by_rule=True)
+        yield from _credits(claim)
     if claim.by_standard_usd:
         yield f"## {_BY_STANDARD}: {exact_usd(claim.by_standard_usd)}"
         yield (
@@ -81,12 +87,12 @@ def _blocks(claim: Claim) -> Iterator[str]:
 def _lines(claim: Claim) -> Iterator[str]:
     if not claim.lines:
         return
-    lines = sorted(claim.lines, key=lambda line: (-line.overcharge_usd, line.day))
+    lines = sorted(claim.lines, key=lambda line: (-line.excess_usd, line.day))
     yield f"### {OVERCHARGE}, by day: {exact_usd(claim.lines_usd)}"
     header = (f"Day ({lines[0].zone})", "Model", "Billed", "Due at most", "Overcharge")
     rows = list(map(_line_cells, sorted(lines[:_DAYS_SHOWN], key=lambda line: line.day)))
     if rest := lines[_DAYS_SHOWN:]:
-        usd = sum((line.overcharge_usd for line in rest), Decimal(0))
+        usd = sum((line.excess_usd for line in rest), Decimal(0))
         rows.append((f"{len(rest):,} more", UNKNOWN, UNKNOWN, UNKNOWN, exact_usd(usd)))
     yield table(header, rows)
     for line in lines[:_DAYS_IN_DETAIL]:
@@ -98,6 +104,13 @@ def _lines(claim: Claim) -> Iterator[str]:
     if claim.calls_of_lines.items:
         yield "These calls are in those amounts."
         yield from _calls(claim.calls_of_lines)
+
+
+def _credits(claim: Claim) -> Iterator[str]:
+    if credits := [(str(line.day), line.model, exact_usd(usd)) for line, usd in claim.credits if usd]:
+        yield f"### {CREDITED}: less {exact_usd(claim.credited_usd)}"
+        yield "Your export lists credits on these days or later. They may be refunds, so we have taken them off."
+        yield table(("Day of the overcharge", "Model", "Taken off"), credits[:_DAYS_SHOWN])
 
 
 def _kinds(claim: Claim, *, by_rule: bool) -> Iterator[str]:
@@ -133,7 +146,7 @@ def _notes(claim: Claim) -> Iterator[str]:
 
 def _line_cells(line: Line) -> tuple[str, ...]:
     due = line.rates.most_usd if line.rates else line.expected_usd
-    return str(line.day), line.model, *map(dollars, (line.billed_usd, due, line.overcharge_usd))
+    return str(line.day), line.model, *map(dollars, (line.billed_usd, due, line.excess_usd))
 
 
 def _item_cells(item: Item) -> tuple[str, ...]:

@@ -1,8 +1,9 @@
 """Claims for the money loss on a receipt, and for the overcharges that exports alone have shown."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 from pytest_inferock.core.money import ZERO, exact_usd, usd
@@ -11,15 +12,23 @@ from pytest_inferock.core.text import count, duration
 from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.providers.registry import in_order
-from pytest_inferock.reconcile.billers import Day
+from pytest_inferock.reconcile.billers import BILLERS, Day
+from pytest_inferock.reconcile.buckets import key_of
 from pytest_inferock.reconcile.claim import Claim, Claims, Item, collecting, utc_time
 from pytest_inferock.reconcile.letter import write_letters
-from pytest_inferock.reconcile.model import Line, stored_reconciliations
-from pytest_inferock.reconcile.results import SCOPE, sources_of
+from pytest_inferock.reconcile.model import Line, Place, stored_reconciliations
+from pytest_inferock.reconcile.named_once import NamedOnce
+from pytest_inferock.reconcile.results import SCOPE, keep_claim, sources_of
 from pytest_inferock.records.call import Call
+from pytest_inferock.records.run import Run
+from pytest_inferock.records.signal import Signal
 from pytest_inferock.report.explanations import arithmetic, explain
 from pytest_inferock.store.selection import Selection
 from pytest_inferock.store.store import Store
+
+_RUNS_NAMED = 20
+# Shares of a day's overcharge that are smaller than this raise no signal.
+_ROUNDING = Decimal("0.000001")
 
 
 @dataclass(frozen=True)
@@ -40,46 +49,93 @@ def write_claims(
     assumptions: Assumptions | None = None,
 ) -> Letters:
     """`home` holds the reconciliations. `with_exports` adds their overcharges that are on no call, for the period."""
-    scope, days = _scope(selection), list(_standing_lines(home, selection.since, selection.until)) if home else []
-    notes = []
+    scope = _scope(selection)
+    results = reversed(stored_reconciliations(home)) if home else ()
+    overcharges = [(line, result) for result in results for line in result.lines if line.verdict == "overcharged"]
+    days = [(line, result) for line, result in overcharges if line.rates and line.is_standing]
+    days = [(line, result) for line, result in days if _starts_in(line, selection)]
+    on_calls = [line for line, _ in overcharges if not line.rates]
+    replaced = {line.place for line in on_calls} - {line.place for line in on_calls if line.is_standing}
     with collecting(folder, scope) as claims:
-        losses = _Losses(selection, claims, home)
+        losses = _Losses(selection, claims, home, replaced)
         ledger = build_ledger(selection, assumptions, observer=losses)
-        for line, sources in days if with_exports else ():
-            claims.add_line(line, sources)
+        for line, result in days if with_exports else ():
+            claims.add_line(line, sources_of(result, line.provider))
+        missing = list(losses.against([line for line in on_calls if line.is_standing]))
+    found = sorted(claims.owed(), key=lambda claim: in_order(claim.provider))
+    paths = write_letters(folder, found)
+    notes = list(losses.notes())
     if from_exports := sum((line.overcharge_usd for line, _ in days), ZERO):
         notes.append(
             f"{exact_usd(from_exports)} is from the rates in your exports. It is on no call, and so on no receipt."
             if with_exports
             else f"Left out: {exact_usd(from_exports)} that exports show for whole days. Give only --since to claim it."
         )
-    if corrected := losses.corrected:
-        notes.append(f"Left out: {count(corrected, 'call')} whose charge has since been corrected. Name the run.")
-    if unpriced := losses.unpriced:
-        notes.append(f"Left out: the faults of {count(unpriced, 'call')} whose cost is not known.")
-    found = sorted(claims.by_provider.values(), key=lambda claim: in_order(claim.provider))
-    return Letters(scope, found, write_letters(folder, found), [*notes, *_left_out(ledger.receipt)])
+    if credited := sum((claim.credited_usd for claim in claims.by_provider.values()), ZERO):
+        notes.append(f"Taken off: {exact_usd(credited)} of overcharges that your exports show as already credited.")
+    if home:
+        for claim, path in zip(found, paths, strict=True):
+            keep_claim(claim, path, home)
+        notes.extend(_elsewhere(home, selection, missing, is_period=with_exports))
+    return Letters(scope, found, paths, [*notes, *_left_out(ledger.receipt)])
 
 
 class _Losses(Observer):
     """Takes the calls from the ledger as it sums them, so that the letters agree with the receipt."""
 
-    def __init__(self, selection: Selection, claims: Claims, home: Store | None) -> None:
+    def __init__(self, selection: Selection, claims: Claims, home: Store | None, replaced: set[Place]) -> None:
         self._simulated = {run.id for run in selection.runs if run.mode == "offline"}
-        self._claims, self._home = claims, home
-        self.unpriced = self.corrected = 0
+        self._claims, self._home, self._replaced = claims, home, replaced
+        self._named = NamedOnce()
+        self._overcharged: defaultdict[Place, Decimal] = defaultdict(Decimal)
+        self._unpriced = self._corrected = self._repeats = 0
+        self._repeated_usd = self._replaced_usd = ZERO
 
     def add_signals(self, call: Call) -> None:
         if call.mocked or call.run_id in self._simulated:
             return
         if self._was_corrected(call):
-            self.corrected += 1
+            self._corrected += 1
             return
-        self.unpriced += any(found.money_loss_usd is None for found in call.signals)
-        for found in call.signals:
-            if loss := found.money_loss_usd:
-                title, cost = explain(found).title, call.cost_usd or ZERO
-                self._claims.add(Item(call, title, loss, cost, found.evidence, arithmetic(found), found.recognized_by))
+        self._unpriced += any(found.money_loss_usd is None for found in call.signals)
+        losses = [(found, found.money_loss_usd) for found in call.signals if found.money_loss_usd]
+        if losses and not self._named.is_new(call):
+            self._repeats += 1
+            self._repeated_usd += sum(loss for _, loss in losses)
+            return
+        for found, loss in losses:
+            place = _place_of_overcharge(call, found)
+            if place in self._replaced and call.charge and call.charge.source != "reply":
+                self._replaced_usd += loss
+                continue
+            title, cost = explain(found).title, call.cost_usd or ZERO
+            self._claims.add(Item(call, title, loss, cost, found.evidence, arithmetic(found), found.recognized_by))
+            if place:
+                self._overcharged[place] += loss
+                self._claims.by_provider[call.provider].places.add(place)
+
+    def against(self, lines: list[Line]) -> Iterator[tuple[Line, Decimal]]:
+        """Takes these lines' credits off the calls' overcharges. Yields each line's amount that is on none of them."""
+        for line in lines:
+            here = min(self._overcharged[line.place], line.excess_usd)
+            self._overcharged[line.place] -= here
+            credited = min(here, line.credited_usd)
+            self._claims.add_credit(line, credited)
+            if (rest := line.overcharge_usd - (here - credited)) > _ROUNDING:
+                yield line, rest
+
+    def notes(self) -> Iterator[str]:
+        if self._repeats:
+            yield (
+                f"Left out: {exact_usd(self._repeated_usd)} on {count(self._repeats, 'call')} whose request the letter "
+                "already names, as when one recording is in two files. The receipt counts each."
+            )
+        if self._replaced_usd:
+            yield f"Left out: {exact_usd(self._replaced_usd)} of overcharges that another reconciliation has replaced."
+        if self._corrected:
+            yield f"Left out: {count(self._corrected, 'call')} whose charge has since been corrected. Name the run."
+        if self._unpriced:
+            yield f"Left out: the faults of {count(self._unpriced, 'call')} whose cost is not known."
 
     def _was_corrected(self, call: Call) -> bool:
         """A report folder keeps the charge that stood when it was written."""
@@ -87,13 +143,43 @@ class _Losses(Observer):
         return now is not None and now.cost_is_whole and now.cost_usd != call.cost_usd
 
 
-def _standing_lines(home: Store, since: datetime | None, until: datetime | None) -> Iterator[tuple[Line, list[str]]]:
+def _place_of_overcharge(call: Call, found: Signal) -> Place | None:
+    """None for a finding of another kind."""
+    free_rule = call.price and call.price.free_rule
+    is_overcharge = found.code in ("CACHE_RATE_ANOMALY", "CHARGE_MISMATCH") or (
+        free_rule and found.recognized_by == free_rule
+    )
+    key = key_of(call) if is_overcharge and call.provider in BILLERS else None
+    return (call.provider, key[0].date, key[1]) if key else None
+
+
+def _starts_in(line: Line, period: Selection) -> bool:
     """A day belongs to the period in which it starts, so that no two periods share it."""
-    for result in reversed(stored_reconciliations(home)):
-        for line in result.lines:
-            start = Day(line.provider, line.day).midnight(0)
-            if line.rates and line.is_claimed and not (since and start < since) and not (until and start >= until):
-                yield line, sources_of(result, line.provider)
+    start = Day(line.provider, line.day).midnight(0)
+    return not (period.since and start < period.since) and not (period.until and start >= period.until)
+
+
+def _elsewhere(
+    home: Store, selection: Selection, missing: list[tuple[Line, Decimal]], *, is_period: bool
+) -> Iterator[str]:
+    """What the home could claim for the same time, and these letters lack."""
+    runs = [run for run in home.runs() if run.mode != "offline"]
+    if missing := [(line, usd) for line, usd in missing if _starts_in(line, selection)]:
+        days = [Day(line.provider, line.day) for line, _ in missing]
+        first, end = min(day.midnight(0) for day in days), max(day.midnight(1) for day in days)
+        yield (
+            f"Left out: {exact_usd(sum((usd for _, usd in missing), ZERO))} of proven overcharges. They are on other "
+            "calls, or were proven after a report folder was written. To claim them: "
+            + _command([run for run in runs if home.select([run], first, end).count()])
+        )
+    audits = (run for run in runs if is_period and run.mode == "audit")
+    if skipped := [run for run in audits if home.select([run], selection.since, selection.until).count()]:
+        yield f"Left out: {count(len(skipped), 'audit')} with calls in that period. Name the runs: {_command(skipped)}"
+
+
+def _command(runs: list[Run]) -> str:
+    more = " … (`inferock history` lists the rest)" * (len(runs) > _RUNS_NAMED)
+    return f"inferock claim {' '.join(run.id for run in runs[:_RUNS_NAMED])}{more}"
 
 
 def _scope(selection: Selection) -> str:

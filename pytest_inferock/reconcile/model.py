@@ -37,6 +37,9 @@ CLASS_TITLES: dict[TokenClass, str] = {
     "other": "other",
 }
 
+# A provider, its billing day and a model.
+Place = tuple[Provider, date, str]
+
 
 class ClassFigures(Struct, kw_only=True):
     """One token class, as billed and as recorded. None is unknown, never zero."""
@@ -78,14 +81,22 @@ class Line(Struct, kw_only=True):
     # None where the export holds no cost, or a recorded call has no price.
     billed_usd: Decimal | None
     expected_usd: Decimal | None
-    # Proven, and so zero on most verdicts. Negative for an undercharge.
+    # Proven and not yet credited, and so zero on most verdicts. Negative for an undercharge.
     overcharge_usd: Decimal = ZERO
+    # The rest of the overcharge, which credits of that day or later have made good.
+    credited_usd: Decimal = ZERO
+    # The later reconciliation that changed that amount.
+    credited_by: str | None = None
+    # The credits that the export lists for this day and model.
+    credit_usd: Decimal = ZERO
     # Billed beyond the recorded calls. Not a loss: other traffic may share the key.
     unseen_usd: Decimal = ZERO
     classes: list[ClassFigures] = []
     # Set where the recorded calls could not settle the amount, and its rates were checked instead.
     rates: RateCheck | None = None
-    # The later reconciliation that took this line's place. Its amount is then no longer claimed.
+    # The keys, projects and workspaces that the rows name, as "column=hash".
+    scopes: list[str] = []
+    # The reconciliation that took this line's place. Its amount is then no longer claimed.
     replaced_by: str | None = None
 
     @property
@@ -94,7 +105,21 @@ class Line(Struct, kw_only=True):
 
     @property
     def is_claimed(self) -> bool:
+        return self.is_standing and self.overcharge_usd > 0
+
+    @property
+    def is_standing(self) -> bool:
+        """An overcharge that was not replaced. It may have been credited."""
         return self.verdict == "overcharged" and not self.replaced_by
+
+    @property
+    def excess_usd(self) -> Decimal:
+        """The overcharge before credits."""
+        return self.overcharge_usd + self.credited_usd
+
+    @property
+    def place(self) -> Place:
+        return self.provider, self.day, self.model
 
     @property
     def billed_tokens(self) -> int:
@@ -111,7 +136,7 @@ class Totals(Struct, kw_only=True):
     overcharged_usd: Decimal = ZERO
     undercharged_usd: Decimal = ZERO
     unseen_usd: Decimal = ZERO
-    # Credits and discounts, which are compared with nothing.
+    # All credits and discounts in the exports.
     credits_usd: Decimal = ZERO
     recorded_calls: int = 0
     # Recorded calls whose charge the export proves, and the cache exposure that this removes.

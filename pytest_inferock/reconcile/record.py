@@ -16,7 +16,8 @@ from pytest_inferock.core.text import excerpt
 Mark = Literal[".", ","]
 
 LARGEST_NUMBER = 10**15
-_BLANKS = frozenset(("", "-", "--", "—", "–", "n/a", "#n/a", "na", "null", "none", "nan"))
+NOT_AVAILABLE = frozenset(("n/a", "#n/a", "na"))
+_BLANKS = NOT_AVAILABLE | {"", "-", "--", "—", "–", "null", "none", "nan"}
 _DECORATION = re.compile(r"(?i)us\$|usd|[$\s'’]")
 _NUMBER = {
     mark: re.compile(
@@ -98,6 +99,11 @@ class Record(Struct, gc=False):
             number = readings[mark]
         if number.copy_abs() >= LARGEST_NUMBER:
             raise self.error(column, "is too large", f"The limit is {LARGEST_NUMBER:,}.")
+        return number
+
+    def required_amount(self, column: str) -> Decimal:
+        if (number := self.amount(column)) is None:
+            raise self.error(column, "is not an amount")
         return number
 
     def count(self, column: str) -> int | None:

@@ -1,7 +1,7 @@
-"""Stored reconciliations and their letters. Of two that state one model's day, only the later is claimed."""
+"""Stored reconciliations and their letters. A letter that no longer stands is marked."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from datetime import date
 from pathlib import Path
 
 import msgspec
@@ -11,12 +11,14 @@ from pytest_inferock.core.encoding import to_pretty_json
 from pytest_inferock.core.errors import StoreError
 from pytest_inferock.core.files import write_file
 from pytest_inferock.core.home import Home
+from pytest_inferock.core.money import ZERO, exact_usd
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.text import count
 from pytest_inferock.reconcile import letter
 from pytest_inferock.reconcile.billers import Key
 from pytest_inferock.reconcile.claim import Claim, letter_path
-from pytest_inferock.reconcile.model import DOCUMENT_KIND, Line, Reconciliation, stored_reconciliations
+from pytest_inferock.reconcile.model import DOCUMENT_KIND, Place, Reconciliation, stored_reconciliations
+from pytest_inferock.reconcile.standing import apply_credits, which_stands
 from pytest_inferock.store.store import Store
 
 RESULT_FILE = "reconciliation.json"
@@ -24,6 +26,9 @@ SCOPE = "the days in your export"
 _LETTERS = "reconciliation letter"
 # Apart from the result, which a user may send on: a path can name them.
 _FOLDERS = "reconciliation folders"
+# Those of `inferock claim`, by path: the heading, and the days and models whose overcharges it asks for.
+_CLAIMS = "claim letter"
+_Written = tuple[str, list[Place]]
 
 
 def default_folder(home: Home, result_id: str) -> Path:
@@ -37,13 +42,14 @@ def sources_of(result: Reconciliation, provider: Provider) -> list[str]:
 def stored_letter(store: Store, result: Reconciliation, provider: Provider) -> str | None:
     """The letter in Markdown, with a notice on top if it was replaced. None if this provider overcharged nothing."""
     lines = [line for line in result.lines if line.provider == provider and line.verdict == "overcharged"]
-    if not lines:
+    if not any(line.overcharge_usd or line.credited_by for line in lines):
         return None
     if body := store.document(_LETTERS, f"{result.id} {provider}"):
         text = msgspec.json.decode(body, type=str)
     else:
         # Earlier releases kept no letter, so this one lists the days without their calls.
-        text = letter.render(Claim(provider, SCOPE, lines=lines, sources=dict.fromkeys(sources_of(result, provider))))
+        sources, credits = dict.fromkeys(sources_of(result, provider)), [(line, line.credited_usd) for line in lines]
+        text = letter.render(Claim(provider, SCOPE, lines=lines, sources=sources, credits=credits))
     later = _replacers(result, provider)
     return letter.marked_replaced(text, later) if later else text
 
@@ -60,34 +66,86 @@ def keep(result: Reconciliation, claims: list[Claim], folder: Path, store: Store
     return result
 
 
-def replace_earlier(result: Reconciliation, restated: set[Key], store: Store, home: Home) -> Iterator[str]:
-    """Marks what this result takes the place of, and yields what to tell the user.
+def keep_claim(claim: Claim, path: Path, store: Store) -> None:
+    """So that a later export can mark the letter."""
+    store.put_document(_CLAIMS, str(path.resolve()), (letter.heading(claim), sorted(claim.places)))
 
-    An overcharge that is on the calls stands until their charges are `restated`. One that was found from rates is
-    nowhere else, so any later amount for its day replaces it.
+
+def settle(result: Reconciliation, restated: set[Key], store: Store, home: Home) -> Iterator[str]:
+    """Weighs a new result against the stored ones, marks what no longer stands, and yields what to tell the user.
+
+    `restated` are the days and models whose calls had their charges proven or withdrawn.
     """
-    on_calls = {(day.provider, day.date, model) for day, model in restated}
-    stated = {_place(line) for line in result.lines if line.billed_usd is not None}
-    for earlier in stored_reconciliations(store):
-        gone = [line for line in earlier.lines if line.overcharge_usd and not line.replaced_by]
-        if earlier.id == result.id:
-            # The same files may be judged otherwise now, as after a contract's prices were added.
-            amounts = {(_place(line), line.overcharge_usd) for line in result.lines}
-            gone = [line for line in gone if (_place(line), line.overcharge_usd) not in amounts]
-        else:
-            gone = [line for line in gone if _place(line) in (stated if line.rates else on_calls)]
-        if not gone:
+    stored = stored_reconciliations(store)
+    before = {id(line): (line.replaced_by, line.overcharge_usd) for earlier in stored for line in earlier.lines}
+    yield from _replace(result, stored, {(day.provider, day.date, model) for day, model in restated})
+    apply_credits([result, *(earlier for earlier in stored if earlier.id != result.id)])
+    changed: set[Place] = set()
+    for earlier in stored:
+        lines = [line for line in earlier.lines if before[id(line)] != (line.replaced_by, line.overcharge_usd)]
+        if not lines:
             continue
-        for line in gone:
-            line.replaced_by = result.id
+        if gone := [line for line in lines if line.replaced_by]:
+            yield f"This replaces {count(len(gone), 'line')} of {_named(earlier)}, and their claim."
+        if credited := [line for line in lines if not line.replaced_by]:
+            left = sum((line.overcharge_usd for line in earlier.lines if line.is_claimed), ZERO)
+            yield f"After credits, {exact_usd(left)} is left to claim of {_named(earlier)}."
+        for line in credited:
+            line.credited_by = result.id
+        changed.update(line.place for line in lines)
         store.put_document(DOCUMENT_KIND, earlier.id, earlier)
-        names = ", ".join(dict.fromkeys(file.name for file in earlier.files))
-        yield f"This replaces {count(len(gone), 'line')} of reconciliation {earlier.id} ({names}), and their claim."
         for folder in {default_folder(home, earlier.id), *map(Path, _folders(store, earlier.id))}:
             try:
                 _mark_folder(earlier, folder)
             except (OSError, StoreError, UnicodeError):
                 yield f"The claim in {folder} could not be marked as replaced. Do not send it."
+    yield from _mark_claims(changed, result.id, store)
+
+
+def _replace(result: Reconciliation, stored: list[Reconciliation], restated: set[Place]) -> Iterator[str]:
+    now = defaultdict(list)
+    for line in result.lines:
+        now[line.place].append(line)
+    for earlier in stored:
+        beside = smaller = 0
+        for line in (line for line in earlier.lines if line.excess_usd and not line.replaced_by):
+            if earlier.id == result.id:
+                # The same files may be judged otherwise now, as after a contract's prices were added.
+                if all(later.excess_usd != line.excess_usd for later in now[line.place]):
+                    line.replaced_by = result.id
+                continue
+            for later in now[line.place]:
+                stands = which_stands(line, earlier, later, is_restated=line.place in restated)
+                if stands == "later":
+                    line.replaced_by = result.id
+                elif stands == "earlier":
+                    later.replaced_by = earlier.id
+                    smaller += 1
+            beside += bool(now[line.place]) and line.is_claimed
+        if beside:
+            yield (
+                f"This does not correct {count(beside, 'overcharge')} of {_named(earlier)} on the same days: it may be "
+                "of other traffic, or proves nothing there. A correction must have the same filters."
+            )
+        if smaller:
+            yield f"{count(smaller, 'overcharge')} here may be a part of those, and so will not be claimed."
+
+
+def _named(result: Reconciliation) -> str:
+    return f"reconciliation {result.id} ({', '.join(dict.fromkeys(file.name for file in result.files))})"
+
+
+def _mark_claims(changed: set[Place], later: str, store: Store) -> Iterator[str]:
+    for name, body in store.documents(_CLAIMS).items():
+        (heading, places), path = msgspec.json.decode(body, type=_Written), Path(name)
+        try:
+            # The letter may be gone, or be another by now.
+            text = path.read_text(encoding="utf-8") if changed.intersection(places) and path.exists() else ""
+            if heading in text.splitlines():
+                write_file(path, letter.marked_replaced(text, [later]).encode())
+                yield f"Do not send {path}: it is marked as replaced. Run `inferock claim` again."
+        except (OSError, StoreError, UnicodeError):
+            yield f"Do not send {path}. It could not be marked as replaced."
 
 
 def _mark_folder(result: Reconciliation, folder: Path) -> None:
@@ -96,7 +154,7 @@ def _mark_folder(result: Reconciliation, folder: Path) -> None:
     if not path.exists() or f'"id": "{result.id}"'.encode() not in path.read_bytes():
         return
     write_file(path, to_pretty_json(result))
-    for provider in {line.provider for line in result.lines if line.replaced_by}:
+    for provider in {line.provider for line in result.lines if line.replaced_by or line.credited_by}:
         if (path := letter_path(folder, provider)).exists():
             marked = letter.marked_replaced(path.read_text(encoding="utf-8"), _replacers(result, provider))
             write_file(path, marked.encode())
@@ -104,12 +162,8 @@ def _mark_folder(result: Reconciliation, folder: Path) -> None:
 
 def _replacers(result: Reconciliation, provider: Provider) -> list[str]:
     lines = (line for line in result.lines if line.provider == provider and line.verdict == "overcharged")
-    return sorted({line.replaced_by for line in lines if line.replaced_by})
+    return sorted({later for line in lines for later in (line.replaced_by, line.credited_by) if later})
 
 
 def _folders(store: Store, result_id: str) -> list[str]:
     return msgspec.json.decode(store.document(_FOLDERS, result_id) or b"[]", type=list[str])
-
-
-def _place(line: Line) -> tuple[Provider, date, str]:
-    return line.provider, line.day, line.model

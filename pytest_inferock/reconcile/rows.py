@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 
 from pytest_inferock.core.errors import InputError
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.names import Provider
+from pytest_inferock.pricing.book import tier_name
 from pytest_inferock.pricing.loading import load_table
 from pytest_inferock.reconcile.billers import ALL_MODELS, BILLERS, OTHER_CHARGES, model_key, token_class
-from pytest_inferock.reconcile.figures import Amount, Figures, Row, Tokens
+from pytest_inferock.reconcile.figures import LONG_RATE, MEDIA, OVER_200K, SCOPES, Amount, Figures, Row, Tokens
 from pytest_inferock.reconcile.model import TokenClass
 from pytest_inferock.reconcile.record import Record
 from pytest_inferock.reconcile.skus import is_shared
@@ -21,7 +22,15 @@ _OWN_KEY = "your own upstream key paid for part of it, and OpenRouter only estim
 _SHARED_SKU = "Google bills more than one model under this SKU"
 _DASHBOARD = "the dashboard's totals may be in another time zone, and may include what your own upstream keys paid"
 _OVERLAPPING_GROUPS = "rows that are grouped by RBAC group count some usage more than once"
-_SCOPES = ("api_key", "api_key_id", "project_id", "workspace", "workspace_id")
+_QUALIFYING = ("service_tier", "usage_type", "speed", "inference_geo", "region", "context_window", "completion_window")
+# These say which tokens a row is for, or that nothing about them is special. Any other word may change the price.
+_PLAIN = frozenset(
+    (
+        *("input", "output", "total", "token", "tokens", "text", "reasoning", "thinking", "short", "context"),
+        *("cache", "cached", "uncached", "no", "read", "reads", "write", "writes", "creation", "ephemeral"),
+        *("5m", "30m", "1h", "12h", "message", "global", "not_available", "unlabeled"),
+    )
+)
 _GEMINI_SERVICES = ("gemini api", "generative language")
 _BARE_MODEL = re.compile(r"(?i)(?:gpt-|o\d)[\w.-]*")
 _TOKEN_UNITS = {"count": 1, "token": 1, "tokens": 1, "1000_tokens": 1000}
@@ -47,24 +56,36 @@ def _openai_time(record: Record, column: str) -> datetime:
 
 def _in_period(record: Record, model: str, figures: Figures) -> Row:
     row = period(record)
-    figures.scopes = frozenset(f"{name}={value.lower()}" for name in _SCOPES if (value := record.text(name)))
+    figures.scopes = frozenset(f"{name}={value.lower()}" for name in SCOPES if (value := record.text(name)))
+    stated = (record.text(column).lower().replace(" ", "") for column in _QUALIFYING)
+    figures.qualifiers |= _qualifiers(record.text("token_type"), *stated)
     if record.text("rbac_group_id"):
         figures.doubt = _OVERLAPPING_GROUPS
     row.model, row.figures = model, figures
     return row
 
 
+@lru_cache(maxsize=1024)
+def _qualifiers(words: str, *values: str) -> frozenset[str]:
+    found = {*re.findall(r"[^\W_]+", words.lower()), *map(_one_spelling, values)}
+    return frozenset(tier for word in found - _PLAIN if (tier := tier_name(word)) and not MEDIA.search(word))
+
+
+def _one_spelling(value: str) -> str:
+    # A spreadsheet may garble the sign in "≤ 200k".
+    if value.endswith("200k"):
+        return OVER_200K if ">" in value else "short"
+    return value
+
+
 def _model(provider: Provider, name: str, *tier_words: str) -> str:
     return model_key(provider, name, "batch" in " ".join(tier_words).lower()) if name else ALL_MODELS
 
 
-def _priced(
-    record: Record, usd: Decimal | None, name: TokenClass, tokens: int | None = None, currency: str = ""
-) -> Figures:
+def _priced(record: Record, usd: Decimal, name: TokenClass, tokens: int | None = None, currency: str = "") -> Figures:
     counts = None if tokens is None or name == "other" else _NO_TOKENS | {name: tokens}
-    foreign = currency.lower().rstrip(".") not in ("", "usd", "$", "us$")
-    if usd is None or foreign:
-        return Figures(tokens=counts, doubt=_FOREIGN if foreign else "a row states no amount")
+    if currency.lower().rstrip(".") not in ("", "usd", "$", "us$"):
+        return Figures(tokens=counts, doubt=_FOREIGN)
     if usd < 0:
         return Figures(tokens=dict(_NO_TOKENS), amounts={}, credit_usd=-usd)
     return Figures(tokens=counts, amounts={name: Amount.stated(usd, record.spelling.places)})
@@ -119,7 +140,9 @@ def openai_costs(record: Record) -> Row:
     is_capacity = re.search(r"(?i)scale.?tier", line_item)
     name = "other" if is_capacity else token_class(record.text("token_type") or kind)
     tokens = None if name == "other" else _quantity(record, "quantity", "quantity_unit")
-    figures = _priced(record, record.amount("amount_value"), name, tokens, record.text("amount_currency"))
+    usd = record.required_amount("amount_value")
+    figures = _priced(record, usd, name, tokens, record.text("amount_currency"))
+    figures.qualifiers = _qualifiers(f"{tier} {kind}")
     model = re.sub(r"(?i)\s+(?:text|audio|image)$", "", model.strip())
     is_fee = line_item and name == "other" and not _BARE_MODEL.fullmatch(rest.strip())
     return _in_period(record, OTHER_CHARGES if is_fee else _model("openai", model, tier, kind), figures)
@@ -149,9 +172,8 @@ def anthropic_usage(record: Record) -> Row:
 
 
 def anthropic_costs(record: Record) -> Row:
-    usd = record.amount("cost_usd")
-    if "cost_usd" not in record.cells and (cents := record.amount("amount")) is not None:
-        usd = cents.scaleb(-2)
+    in_dollars = "cost_usd" in record.cells
+    usd = record.required_amount("cost_usd") if in_dollars else record.required_amount("amount").scaleb(-2)
     name, cost_type = token_class(record.text("token_type")), record.text("cost_type").lower()
     is_fee = name == "other" and cost_type and not cost_type.startswith("token")
     figures = _priced(record, usd, name, currency=record.text("currency"))
@@ -167,11 +189,14 @@ ANTHROPIC_AMOUNTS = (
 
 def anthropic_costs_by_model(record: Record) -> Row:
     """One column for each token class."""
-    figures = Figures()
-    for column in filter(record.cells.__contains__, ANTHROPIC_AMOUNTS):
-        figures += _priced(record, record.amount(column), token_class(column))
-    total, parts = _priced(record, record.amount("total_usd"), "other").total, figures.total
+    figures, columns = Figures(), list(filter(record.cells.__contains__, ANTHROPIC_AMOUNTS))
+    for column in columns:
+        figures += _priced(record, record.amount(column) or ZERO, token_class(column))
+    total, parts = _priced(record, record.required_amount("total_usd"), "other").total, figures.total
     if not (total and parts and parts.low <= total.high and total.low <= parts.high):
+        # An empty part is zero only where the total shows that.
+        for column in columns:
+            record.required_amount(column)
         figures.doubt = "a row's total is not the sum of its token amounts"
     return _in_period(record, _anthropic_model(record), figures)
 
@@ -199,12 +224,14 @@ def cloud_billing(record: Record) -> Row | None:
     tokens = None if name == "other" else _quantity(record, "usage_amount", "usage_unit")
     column = next(column for column in GOOGLE_AMOUNTS if column in record.cells)
     if column.endswith("foreign"):
-        figures = _priced(record, None, name, tokens, currency="foreign")
+        figures = _priced(record, ZERO, name, tokens, currency="foreign")
     else:
-        figures = _priced(record, record.amount(column), name, tokens, record.text("currency"))
+        figures = _priced(record, record.required_amount(column), name, tokens, record.text("currency"))
     # The subtotal is already net of savings.
     if figures.amounts is not None and (saved := sum(abs(record.amount(c) or ZERO) for c in GOOGLE_SAVINGS)):
-        figures.credit_usd += saved
+        figures.discount_usd += saved
+    # Any other word that may change the price stays in the model's name.
+    figures.qualifiers = _qualifiers(sku) & {LONG_RATE, "priority"}
     start = pacific_day(record).start
     if name != "other" and is_shared(_model("gemini", sku), start.date()):
         figures.doubt = figures.doubt or _SHARED_SKU
@@ -212,10 +239,10 @@ def cloud_billing(record: Record) -> Row | None:
 
 
 def _openrouter_amount(record: Record, fee: str, upstream: str) -> Figures:
-    usd, upstream_usd = record.amount(fee), record.amount(upstream)
+    upstream_usd = record.amount(upstream)
     if not upstream_usd:
-        return _priced(record, usd, "other")
-    figures = _priced(record, (usd or ZERO) + upstream_usd, "other")
+        return _priced(record, record.required_amount(fee), "other")
+    figures = _priced(record, (record.required_amount(fee) if record.cells[fee] else ZERO) + upstream_usd, "other")
     figures.doubt = _OWN_KEY
     return figures
 
@@ -239,7 +266,7 @@ def openrouter_activity(record: Record) -> Row:
 
 
 def openrouter_totals(record: Record) -> Row:
-    figures = _priced(record, record.amount("total_usage"), "other")
+    figures = _priced(record, record.required_amount("total_usage"), "other")
     figures.requests = record.count("request_count")
     figures.tokens = _split_input(record, "tokens_prompt", "tokens_completion")
     figures.doubt = _DASHBOARD

@@ -19,7 +19,7 @@ from pytest_inferock.reconcile.formats import Format
 from pytest_inferock.reconcile.generations import Generations
 from pytest_inferock.reconcile.model import ExportFile
 from pytest_inferock.reconcile.odd_rows import SET_ASIDE, OddRows
-from pytest_inferock.reconcile.record import Record
+from pytest_inferock.reconcile.record import NOT_AVAILABLE, Record
 
 # Sets of a day's minutes are kept as bits.
 _MINUTES = 24 * 60
@@ -183,7 +183,7 @@ class _Reading:
             row = form.read(record)
             self.foreign += row is None
             return row
-        if subject:
+        if subject or any(record.cells.get(column, "").lower() in NOT_AVAILABLE for column in form.figures):
             raise InputError(f"{record.where} has no figures. If the file was cut short, download it again.")
         try:
             return form.period(record)

@@ -22,6 +22,8 @@ def headline(result: Reconciliation) -> str:
     elif not any(line.rates for line in result.lines):
         figures.append(f"expected {usd(totals.expected_usd)}")
     figures.append(f"overcharged {exact_usd(totals.overcharged_usd)}")
+    if credited := sum((line.credited_usd for line in result.lines), ZERO):
+        figures[-1] += f" after {exact_usd(credited)} already credited"
     if totals.undercharged_usd:
         figures.append(f"undercharged {exact_usd(totals.undercharged_usd)}")
     if totals.unseen_usd:
@@ -42,7 +44,7 @@ def coverage(result: Reconciliation) -> Iterator[str]:
     if rated:
         billed = sum((line.billed_usd or ZERO for line, _ in rated), ZERO)
         yield f"For {usd(billed)} of the bill, only the price per token was checked, and not the number of tokens."
-        above = sum((line.billed_usd or ZERO) - line.overcharge_usd - rates.standard_usd for line, rates in rated)
+        above = sum((line.billed_usd or ZERO) - line.excess_usd - rates.standard_usd for line, rates in rated)
         if above > billed * _TENTH:
             yield (
                 f"{usd(Decimal(above))} of it is above the standard price and is not claimed: a faster tier, a region "

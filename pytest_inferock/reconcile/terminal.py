@@ -71,8 +71,10 @@ def _summary(entry: Line) -> str:
         parts.append(f"standard price {usd(entry.rates.standard_usd)}")
     elif entry.recorded_calls:
         parts.append(f"expected {dollars(entry.expected_usd, usd)}")
-    if entry.overcharge_usd:
-        parts.append(f"{exact_usd(abs(entry.overcharge_usd))} too {'much' if entry.overcharge_usd > 0 else 'little'}")
+    if entry.excess_usd:
+        parts.append(f"{exact_usd(abs(entry.excess_usd))} too {'much' if entry.excess_usd > 0 else 'little'}")
+    if entry.credited_usd:
+        parts.append(f"of which {exact_usd(entry.credited_usd)} is already credited")
     return f"{entry.day}  {TITLES[entry.provider]}  {entry.model}: {', '.join(parts) or 'no amount'}"
 
 

@@ -1,17 +1,21 @@
 """`inferock claim`."""
 
 import csv
+from datetime import timedelta
 from decimal import Decimal
+
+from msgspec.structs import replace
 
 from pytest_inferock.core.home import Home
 from pytest_inferock.reconcile.claim import CALLS_SHOWN
 from pytest_inferock.reconcile.losses import write_claims
+from pytest_inferock.records.call import Charge
 from pytest_inferock.records.overcount import overcount_signal
 from pytest_inferock.records.signal import signal
 from pytest_inferock.report.report import publish
 from pytest_inferock.store.store import Store
 from tests.support.cli import inferock
-from tests.support.exports import honest, openai_costs_csv, openrouter_csv, priced_call
+from tests.support.exports import NOON, honest, openai_costs_csv, openrouter_csv, priced_call
 
 BROKEN = (signal("BROKEN_OUTPUT", "floor", "The JSON does not parse."),)
 # 30,000 tokens in at $1 a million, and 4,000 out at $5.
@@ -89,6 +93,41 @@ def test_a_call_that_two_runs_recorded_is_claimed_once_whatever_its_provider_is_
     letters = letters_for(workspace)
     assert [claim.usd for claim in letters.claims] == [COST]
     assert rows_of(letters.paths[0].with_suffix(".csv"))[0]["request_id"] == call.request_id
+
+
+def test_a_request_that_one_run_holds_twice_is_named_once(workspace):
+    call = priced_call("openai", signals=BROKEN, fingerprint="k-1")
+    nameless = priced_call("openai", signals=BROKEN, request_id=None, response_id=None, fingerprint="k-2")
+    copies = [replace(call, id="b"), replace(call, id="c", response_id=None), replace(nameless, id="d")]
+    workspace.record([call, nameless, *copies], mode="audit")
+    letters = letters_for(workspace)
+    assert [claim.usd for claim in letters.claims] == [2 * COST]
+    assert len(rows_of(letters.paths[0].with_suffix(".csv"))) == 2
+    assert letters.notes[0].startswith(f"Left out: ${3 * COST} on 3 calls whose request the letter already names")
+
+
+def test_a_proven_double_billing_names_its_request_again(workspace):
+    shared = {"request_id": "req_1", "operation_id": "op", "charge": Charge(COST)}
+    first = priced_call("openrouter", signals=BROKEN, fingerprint="k-1", **shared)
+    workspace.record([first, priced_call("openrouter", fingerprint="k-2", started_at=NOON + timedelta(0, 9), **shared)])
+    assert [claim.usd for claim in letters_for(workspace).claims] == [2 * COST]
+
+
+def test_proven_money_that_a_claim_lacks_is_named_with_the_command_that_claims_it(workspace):
+    calls = workspace.record([priced_call("openai")], mode="audit")
+    with Store(Home()) as store:
+        publish(store.select(store.runs()), workspace.folder / "run")
+    workspace.reconcile(openai_costs_csv(calls, doubled))
+
+    of_folder, of_period = inferock("claim", workspace.folder / "run"), inferock("claim", "--since", "2026-12-01")
+
+    for done in (of_folder, of_period):
+        assert f"Left out: ${COST} of proven overcharges" in done.stdout
+        assert "To claim them: inferock claim run-0\n" in done.stdout
+    assert "Left out: 1 audit with calls in that period" in of_period.stdout
+    named = inferock("claim", "run-0").stdout
+    assert named.startswith(f"OpenAI: ${COST} =")
+    assert "Left out" not in named
 
 
 def test_a_report_folder_does_not_bring_back_a_corrected_charge(workspace):

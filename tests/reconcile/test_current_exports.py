@@ -162,6 +162,9 @@ def three_days(workspace):
         ("1797292800,,,,-1,5,usd,,,credit", ": 10 cells under 9 columns", ["12-16", "12-17"]),
         ('1797292800,,,,"-1,usd,,,credit', ": ',' expected after", ["12-16", "12-17"]),
         ("1797292800,,,,,,,,credit", " has no figures", ["12-16", "12-17"]),
+        ('1797292800,,,,n/a,usd,9,tokens,"o3, input"', ": amount_value 'n/a' is not an amount", ["12-16", "12-17"]),
+        ('1797292800,,,,,usd,9,tokens,"o3, input"', ": amount_value '' is not an amount", ["12-16", "12-17"]),
+        ("1797292800,,,,#N/A,usd,,,", " has no figures", ["12-16", "12-17"]),
         ("someday,,,,-1,usd,,,credit", ": start_time 'someday' is not a whole date", []),
         ("1797292800,1799292800,,,-1,usd,,,credit", " runs from 2026-12-15", []),
     ],
@@ -172,6 +175,23 @@ def test_an_odd_row_is_named_and_its_day_proves_nothing(workspace, three_days, r
     assert verdicts(result) == {d: "overcharged" if d in proven else "unproven" for d in ("12-15", "12-16", "12-17")}
     assert result.totals.overcharged_usd == len(proven) * Decimal("0.05")
     assert any(note.startswith(f"Set aside: export-1, line 2{why}") for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("date__day,model,total_usage,request_count", "2026-12-{},m,{},5"),
+        ("date,model,usage,requests", "2026-12-{},m,{},5"),
+        ("generation_id,cost_total,tokens_prompt", "gen-{},{},5"),
+        ("usage_date_utc,model,cost_usd,list_price_usd", "2026-12-{},m,{},5"),
+        ("usage_date_utc,model,input_no_cache_usd,output_usd,total_usd", "2026-12-{},m,{},0,1.50"),
+        ("Date,SKU description,Subtotal ($),Usage amount", "2026-12-{},Input token count gemini 9,{},5"),
+    ],
+)
+def test_an_amount_that_is_not_available_is_named_in_every_format(workspace, header, row):
+    result = workspace.reconcile("\n".join([header, row.format(15, "n/a"), row.format(16, "1.50")]))
+    assert result.totals.billed_usd == Decimal("1.5")
+    assert any("line 2" in note and "'n/a' is not an amount" in note for note in result.notes)
 
 
 def test_a_file_that_was_cut_short_may_lack_a_credit_for_any_day(workspace, three_days):

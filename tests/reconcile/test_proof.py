@@ -226,14 +226,14 @@ def test_googles_dollar_sign_may_be_another_dollar(workspace):
     assert workspace.reconcile(australian, usd=True).totals.overcharged_usd == Decimal("0.026")
 
 
-def test_credits_and_discounts_raise_no_claim(workspace):
+def test_a_refunded_or_discounted_day_raises_no_claim_and_proves_no_charge(workspace):
     calls = workspace.record([priced_call("gemini"), priced_call("openai")])
     google = cloud_billing_csv(calls[:1], dear_output).replace("count,0.00", "count,-0.01")
     openai = openai_costs_csv(calls[1:], dear_output)
     times = ",".join(openai.splitlines()[1].split(",")[:4])
     result = workspace.reconcile(google, f"{openai}{times},-0.04,usd,,,refund\n")
     assert_no_claim(workspace, result, "credits or discounts of $0.02")
-    assert_no_claim(workspace, result, "a credit that day")
+    assert result.lines[0].credited_usd == Decimal("0.04")
     assert (result.totals.credits_usd, result.totals.proven_calls) == (Decimal("0.06"), 0)
 
 

@@ -7,10 +7,12 @@ from decimal import Decimal
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.settings import Settings, UserPrice
 from pytest_inferock.pricing.loading import load_table
+from pytest_inferock.pricing.rates import USER_SOURCE
 from pytest_inferock.reconcile.model import stored_reconciliations
 from pytest_inferock.reconcile.results import stored_letter
 from pytest_inferock.reconcile.summary import coverage, headline
@@ -123,7 +125,7 @@ def test_a_dearer_snapshot_and_a_count_in_thousands_are_no_overcharge(workspace)
         ("0.08", "10", 10 - 100 * D("0.08")),
         ("0.08", "8", 0),
         ("0.05", "10", 0),
-        ("0.08", "30", 30 - 100 * D("0.08") * 2 * D("1.1")),
+        ("0.08", "50", 50 - 100 * D("0.08") * 2 * 2 * D("1.1")),
         ("1", "100", 0),
     ],
 )
@@ -131,6 +133,73 @@ def test_contract_prices_are_honoured(workspace, rate, billed, excess):
     agreed = contract(input=rate, output=D(rate) * 5)
     (line,) = workspace.reconcile(costs(("input", 100 * M, D(billed))), settings=agreed).lines
     assert (line.is_checked, line.overcharge_usd) == (True, excess)
+
+
+ANTHROPIC_USAGE = (
+    "usage_date_utc,model_version,{},usage_input_tokens_no_cache,usage_output_tokens\n2026-12-15,{},{},{},{}"
+)
+ANTHROPIC_COSTS = (
+    "usage_date_utc,model,{0},token_type,cost_usd\n2026-12-15,{1},{2},input_no_cache,{3}\n2026-12-15,{1},{2},output,{4}"
+)
+
+
+@pytest.mark.parametrize(("input_usd", "excess"), [("540.00", 0), ("700.00", 700 - 100 * D("2.7") * 2 * D("1.1"))])
+def test_a_flat_contract_price_leaves_the_lists_premium_for_long_prompts(workspace, input_usd, excess):
+    row = ("context_window", "claude-sonnet-4-5", "200k-1M")
+    agreed = Settings(prices={row[1]: UserPrice(input=D("2.7"), output=D("13.5"))})
+    texts = ANTHROPIC_USAGE.format(*row, 100 * M, M), ANTHROPIC_COSTS.format(*row, input_usd, "20.25")
+    (line,) = workspace.reconcile(*texts, settings=agreed, same_filters=True).lines
+    assert (line.is_checked, line.overcharge_usd) == (True, excess)
+
+
+@pytest.mark.parametrize(("prompt", "is_accused"), [(300_000, False), (30_000, True)])
+def test_a_long_call_recorded_at_a_flat_contract_price_may_pay_the_premium(workspace, prompt, is_accused):
+    call = priced_call("openai", prompt)
+    call.price = replace(call.price, source=USER_SOURCE)
+    export = openai_costs_csv(workspace.record([call]), times("1.5"))
+    (line,) = workspace.reconcile(export, settings=contract(input="1", output="5")).lines
+    assert (line.is_checked, line.is_claimed) == (True, is_accused)
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+@pytest.mark.parametrize(
+    ("item", "word"),
+    [
+        ("ultrafast | gpt-6-luna, output", "ultrafast"),
+        ("priority | apac | gpt-6-luna, output", "apac"),
+        ("gpt-6-luna, output, sovereign", "sovereign"),
+        ("gpt-4.1, output, long context", "long"),
+        ("priority | eu | gpt-6-luna, output, long context", None),
+    ],
+)
+def test_a_row_that_names_what_has_no_price_is_not_checked(workspace, item, word, is_recorded):
+    model = item.rpartition("| ")[2].partition(",")[0]
+    workspace.record([priced_call("openai", 0, output=M, served_model=model)] * is_recorded)
+    (line,) = workspace.reconcile(f'start_time,amount_value,line_item,quantity\n2026-12-15,40.00,"{item}",{M}').lines
+    assert (line.is_checked, line.is_claimed, f"says '{word}'" in line.reason) == (not word, not word, bool(word))
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "is_checked"),
+    [
+        ("inference_geo", "eu", False),
+        ("speed", "fast", False),
+        ("inference_geo", "us", True),
+        ("speed", "standard", True),
+    ],
+)
+def test_a_column_that_names_what_has_no_price_is_not_checked(workspace, column, value, is_checked):
+    row = (column, "claude-haiku-4-5", value)
+    texts = ANTHROPIC_USAGE.format(*row, M, M), ANTHROPIC_COSTS.format(*row, "6.00", "30.00")
+    assert workspace.reconcile(*texts, same_filters=True).lines[0].is_claimed == is_checked
+
+
+@pytest.mark.parametrize(("column", "is_same"), [("note", False), ("api_key_id", False), ("api_key", True)])
+def test_costs_of_one_key_are_the_usages_only_if_it_names_that_key(workspace, column, is_same):
+    usage = ANTHROPIC_USAGE.format(column, "claude-haiku-4-5", "prod", 10 * M, M)
+    (line,) = workspace.reconcile(usage, ANTHROPIC_COSTS.format("api_key", "claude-haiku-4-5", "prod", 913, 377)).lines
+    assert line.overcharge_usd == is_same * (913 + 377 - (10 + 5) * D("1.1"))
+    assert ("--same-filters" in line.reason) != is_same
 
 
 def test_googles_dollar_needs_confirming_unless_a_rate_shows_it(workspace):

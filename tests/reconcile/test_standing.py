@@ -1,0 +1,166 @@
+"""What credits and later exports do to an overcharge, and to the letters that ask for it."""
+
+import csv
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_inferock.core.home import Home
+from pytest_inferock.reconcile.losses import write_claims
+from pytest_inferock.reconcile.model import Line, Reconciliation, Totals, stored_reconciliations
+from pytest_inferock.reconcile.results import stored_letter
+from pytest_inferock.reconcile.standing import apply_credits
+from pytest_inferock.reconcile.summary import headline
+from pytest_inferock.store.store import Store
+from tests.support.exports import NOON, openai_costs_csv, openrouter_csv, priced_call
+
+D = Decimal
+ITEM = "gpt-5.4-mini, cached input"
+# It costs $0.075 a million. Priority doubles that, and a region adds a tenth.
+DEAREST = D("0.075") * 2 * D("1.1")
+EXCESS = 600 - 800 * DEAREST
+BANNER = "> **REPLACED. Do not send"
+
+
+def row(usd, millions=0, item=ITEM, day=15, key=""):
+    return f'2026-12-{day},{D(usd):.4f},"{item}",{millions * 10**6 or ""},{key}'
+
+
+def export(*rows):
+    return "\n".join(["start_time,amount_value,line_item,quantity,api_key_id", *rows])
+
+
+OVER = row(600, 800)
+
+
+def claim(workspace, folder="claim"):
+    """The letters' total, once the CSVs are seen to agree with it."""
+    with Store(Home()) as store:
+        letters = write_claims(store.select(store.runs()), workspace.folder / folder, store, with_exports=True)
+    total = sum(each.usd for each in letters.claims)
+    assert listed(workspace.folder / folder) == total
+    return total
+
+
+def listed(folder):
+    texts = (path.read_text(encoding="utf-8-sig") for path in folder.glob("*.csv"))
+    return sum(D(each["claimed_usd"]) for text in texts for each in csv.DictReader(text.splitlines()))
+
+
+def letter(workspace, folder):
+    return (workspace.folder / folder / "claim-openai.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("credit", "taken"),
+    [
+        (row(-540, day=17), EXCESS),
+        (row(-100), 100),
+        (row("-0.01", item="Promotional credit"), D("0.01")),
+        (row(-100, item=f"Refund of {ITEM}", day=20), 100),
+        (row(-540, day=14), 0),
+        (row(1, 10, "gpt-6-luna, input") + "\n" + row(-1, item="gpt-6-luna, input", day=17), 0),
+    ],
+)
+def test_a_credit_is_taken_off_what_it_may_refund(workspace, credit, taken):
+    result = workspace.reconcile(export(OVER, credit))
+    assert result.totals.overcharged_usd == listed(workspace.folder / "report") == claim(workspace) == EXCESS - taken
+    assert (f"after ${taken:.2f} already credited" in headline(result)) == bool(taken)
+    if taken == EXCESS:
+        assert list(workspace.folder.glob("*/claim-*")) == []
+        with Store(Home()) as store:
+            assert stored_letter(store, result, "openai") is None
+    elif taken:
+        assert f"Credits already given: less ${taken:.2f}" in letter(workspace, "report")
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_a_refund_in_later_exports_counts_once_and_marks_the_letters(workspace, is_recorded):
+    calls = workspace.record([priced_call("openai")] * is_recorded)
+    workspace.reconcile(openai_costs_csv(calls, lambda _, usd: usd * 2) if calls else export(OVER), report="first")
+    excess = D("0.05") if calls else EXCESS
+    assert claim(workspace, "early") == excess
+
+    refund = row("-0.02", item="Credit", day=28)
+    workspace.reconcile(export(refund))
+    workspace.reconcile(export(refund, row(1, 20, day=29)))
+
+    assert claim(workspace) == excess - D("0.02")
+    assert letter(workspace, "first").startswith(BANNER)
+    assert letter(workspace, "early").startswith(BANNER)
+
+
+@settings(max_examples=50, derandomize=True)
+@given(
+    st.lists(st.tuples(st.integers(1, 4), st.sampled_from("ab"), st.integers(-9, 9)), unique_by=lambda each: each[:2])
+)
+def test_credits_are_never_used_twice_nor_left_unused(entries):
+    fixed = {"provider": "openai", "zone": "UTC", "reason": "", "billed_requests": None, "recorded_calls": 0}
+    lines = [
+        Line(
+            **fixed,
+            day=NOON.date().replace(day=day),
+            model=model,
+            verdict="overcharged" if usd > 0 else "unproven",
+            billed_usd=D(10),
+            expected_usd=None,
+            overcharge_usd=D(max(usd, 0)),
+            credit_usd=D(max(-usd, 0)),
+        )
+        for day, model, usd in entries
+    ]
+    result = Reconciliation(id="r", reconciled_at=NOON, files=[], totals=Totals(), lines=lines, notes=[])
+    owed = {"a": 0, "b": 0}
+    for _, model, usd in sorted(entries):
+        owed[model] = max(owed[model] + usd, 0)
+    for _ in range(2):
+        apply_credits([result])
+        assert result.totals.overcharged_usd == sum(owed.values())
+
+
+@pytest.mark.parametrize(
+    ("earlier_key", "later", "left", "is_marked"),
+    [
+        # Corrected; corrected beside a row that cannot be read; and the same bill with a small credit.
+        ("", [row(60, 800)], 0, True),
+        ("", [row(60, 800), row(1, 1, "o3, input").replace("1.0000", "?"), row(1, 20, day=16)], 0, True),
+        ("", [OVER, row("-0.01", item="Promotional credit")], EXCESS - D("0.01"), True),
+        # It proves nothing, or it is some other traffic.
+        ("", [row(600)], EXCESS, False),
+        ("", [row("0.75", 10)], EXCESS, False),
+        ("", [row(600, 8000)], EXCESS, False),
+        ("a", [row(60, 800, key="b")], EXCESS, False),
+        ("a", [row(600, 8000, key="a")], 0, True),
+        # Two overcharges add up only if they cannot overlap.
+        ("a", [row(300, 400, key="b")], EXCESS * D("1.5"), False),
+        ("", [row(300, 400)], EXCESS, False),
+        ("", [row(1200, 1600)], EXCESS * 2, True),
+    ],
+)
+def test_only_a_correction_or_a_larger_overcharge_replaces_one(workspace, earlier_key, later, left, is_marked):
+    workspace.reconcile(export(row(600, 800, key=earlier_key)), report="first")
+    claim(workspace, "early")
+    workspace.reconcile(export(*later))
+    assert claim(workspace) == left
+    assert [letter(workspace, folder).startswith(BANNER) for folder in ("first", "early")] == [is_marked] * 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("usd", "left"), [(50, D("0.05")), (600, 600 - 100 * 5)])
+def test_our_keys_proof_and_a_larger_export_are_never_both_claimed(workspace, order, usd, left):
+    calls = workspace.record([priced_call("openai")])
+    # The recorded call paid $5 a million for output, which explains that rate in any export.
+    everyones = export(row(10, 100, "gpt-6-luna, input"), row(usd, 100, "gpt-6-luna, output"))
+    for text in [openai_costs_csv(calls, lambda _, usd: usd * 2), everyones][::order]:
+        workspace.reconcile(text)
+    assert claim(workspace) == left
+
+
+def test_an_export_of_the_days_other_generations_replaces_nothing(workspace):
+    for call in workspace.record([priced_call("openrouter"), priced_call("openrouter")]):
+        workspace.reconcile(openrouter_csv([call], lambda _, usd: usd * 2))
+    with Store(Home()) as store:
+        assert [result.replaced_by for result in stored_reconciliations(store)] == [[], []]
+    assert claim(workspace) == 2 * D("0.05")
