@@ -15,7 +15,7 @@ from pytest_inferock.core.errors import InferockError, SettingsError
 from pytest_inferock.core.secrets import REDACTED, SHORTEST_KEY
 from pytest_inferock.core.text import duration, excerpt
 from pytest_inferock.providers.access import Access, auth_headers, joined
-from pytest_inferock.reconcile.files import MAX_JSON_BYTES
+from pytest_inferock.reconcile.exports.files import MAX_JSON_BYTES
 from pytest_inferock.reconcile.sources import SOURCES, Query
 from pytest_inferock.wire.failures import LONGEST_WAIT_S, wait_asked
 

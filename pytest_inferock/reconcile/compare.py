@@ -16,17 +16,17 @@ from pytest_inferock.core.home import Home
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import count
-from pytest_inferock.reconcile.billed import Bills
-from pytest_inferock.reconcile.buckets import key_of
-from pytest_inferock.reconcile.by_call import ByCall
-from pytest_inferock.reconcile.by_day import ByDay
 from pytest_inferock.reconcile.claim import collecting
-from pytest_inferock.reconcile.evidence import LISTING_FILE, Evidence
+from pytest_inferock.reconcile.exports.statement import Statement
+from pytest_inferock.reconcile.judging.billed import Bills
+from pytest_inferock.reconcile.judging.buckets import key_of
+from pytest_inferock.reconcile.judging.by_call import ByCall
+from pytest_inferock.reconcile.judging.by_day import ByDay
+from pytest_inferock.reconcile.judging.evidence import LISTING_FILE, Evidence
+from pytest_inferock.reconcile.judging.recorded import real_calls, was_rejected
 from pytest_inferock.reconcile.letter import write_letters
 from pytest_inferock.reconcile.model import VERDICT_TITLES, Line, Reconciliation, Totals
-from pytest_inferock.reconcile.recorded import real_calls, was_rejected
 from pytest_inferock.reconcile.results import RESULT_FILE, SCOPE, default_folder, keep, settle, sources_of
-from pytest_inferock.reconcile.statement import Statement
 from pytest_inferock.store.store import Store
 
 

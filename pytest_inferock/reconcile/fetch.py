@@ -11,7 +11,7 @@ from pytest_inferock.core.files import replacing
 from pytest_inferock.core.secrets import redact
 from pytest_inferock.providers.access import Access
 from pytest_inferock.reconcile.admin_api import AdminApi, FetchError
-from pytest_inferock.reconcile.files import MAX_JSON_BYTES, refreshed_at
+from pytest_inferock.reconcile.exports.files import MAX_JSON_BYTES, refreshed_at
 from pytest_inferock.reconcile.sources import SOURCES, Query, Route, Source, midnight
 
 _DAY = timedelta(days=1)

@@ -11,7 +11,7 @@ from pytest_inferock.core.text import count
 from pytest_inferock.ledger.model import STANDARD_VERSION
 from pytest_inferock.providers.registry import TITLES
 from pytest_inferock.reconcile.claim import CREDITED, OVERCHARGE, Claim, Findings, Item, letter_path, utc_time
-from pytest_inferock.reconcile.judge import PERCENT
+from pytest_inferock.reconcile.judging.judge import PERCENT
 from pytest_inferock.reconcile.model import CLASS_TITLES, ClassFigures, Line
 from pytest_inferock.report.markdown import bullets, escape, table
 

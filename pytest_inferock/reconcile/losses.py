@@ -12,9 +12,9 @@ from pytest_inferock.core.text import count, duration
 from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.providers.registry import in_order
-from pytest_inferock.reconcile.billers import BILLERS, Day
-from pytest_inferock.reconcile.buckets import key_of
 from pytest_inferock.reconcile.claim import Claim, Claims, Item, collecting, utc_time
+from pytest_inferock.reconcile.exports.billers import BILLERS, Day
+from pytest_inferock.reconcile.judging.buckets import key_of
 from pytest_inferock.reconcile.letter import write_letters
 from pytest_inferock.reconcile.model import Line, Place, stored_reconciliations
 from pytest_inferock.reconcile.named_once import NamedOnce

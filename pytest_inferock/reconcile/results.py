@@ -15,8 +15,8 @@ from pytest_inferock.core.money import ZERO, exact_usd
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.text import count
 from pytest_inferock.reconcile import letter
-from pytest_inferock.reconcile.billers import Key
 from pytest_inferock.reconcile.claim import Claim, letter_path
+from pytest_inferock.reconcile.exports.billers import Key
 from pytest_inferock.reconcile.model import DOCUMENT_KIND, Place, Reconciliation, stored_reconciliations
 from pytest_inferock.reconcile.standing import apply_credits, which_stands
 from pytest_inferock.store.store import Store

@@ -8,8 +8,8 @@ from typing import Literal
 
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.names import Provider
-from pytest_inferock.reconcile.billers import ALL_MODELS, BATCH, OTHER_CHARGES, Day
-from pytest_inferock.reconcile.figures import NEARLY_ALL, name_other_traffic, name_the_same_keys
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, BATCH, OTHER_CHARGES, Day
+from pytest_inferock.reconcile.exports.figures import NEARLY_ALL, name_other_traffic, name_the_same_keys
 from pytest_inferock.reconcile.model import Line, Place, Reconciliation
 
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from pytest_inferock.pricing.loading import load_table
-from pytest_inferock.reconcile.recorded import expectation
+from pytest_inferock.reconcile.judging.recorded import expectation
 from tests.support.exports import openai_costs_csv, openai_usage_csv
 from tests.support.grading import grade
 

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pytest_inferock.core.errors import InputError
-from pytest_inferock.reconcile.files import MAX_JSON_BYTES, MAX_LINE_CHARACTERS
+from pytest_inferock.reconcile.exports.files import MAX_JSON_BYTES, MAX_LINE_CHARACTERS
 from tests.support import exports
 from tests.support.exports import NOON, priced_call
 

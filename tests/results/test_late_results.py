@@ -12,7 +12,7 @@ import pytest
 from pytest_inferock.audit.run import Audit
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.ledger.build import build_ledger
-from pytest_inferock.reconcile.recorded import real_calls
+from pytest_inferock.reconcile.judging.recorded import real_calls
 from pytest_inferock.store.store import Store
 from tests.support.cli import inferock
 from tests.support.provider import OWN_IDS, LoopbackProvider, reply

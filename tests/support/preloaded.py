@@ -20,7 +20,7 @@ from pathlib import Path
 
 _LIBRARIES = ("pytest", "execnet", "httpx", "httpcore", "jsonschema", "yaml", "tiktoken.load", "regex")
 _OURS = (
-    *("audit.run", "reconcile.record", "dashboard.app", "proxy.server", "report.verify", "report.merge"),
+    *("audit.run", "reconcile.exports.record", "dashboard.app", "proxy.server", "report.verify", "report.merge"),
     *("suite.runner.session", "suite.runner.runner", "suite.plan.plan", "suite.plan.pricetag", "cli.main"),
 )
 # An interpreter reads these only as it starts.

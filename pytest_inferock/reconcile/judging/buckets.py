@@ -9,10 +9,9 @@ from decimal import Decimal
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.pricing.rates import Unpriced
 from pytest_inferock.providers.registry import TITLES
-from pytest_inferock.reconcile.billers import ALL_MODELS, BILLERS, OTHER_CHARGES, Day, Key, model_key
-from pytest_inferock.reconcile.day_rates import RateFinder
-from pytest_inferock.reconcile.model import TokenClass
-from pytest_inferock.reconcile.recorded import (
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, BILLERS, OTHER_CHARGES, Day, Key, model_key
+from pytest_inferock.reconcile.judging.day_rates import RateFinder
+from pytest_inferock.reconcile.judging.recorded import (
     Expectation,
     Recorded,
     RecordedTotals,
@@ -21,6 +20,7 @@ from pytest_inferock.reconcile.recorded import (
     quoted_usd,
     was_rejected,
 )
+from pytest_inferock.reconcile.model import TokenClass
 from pytest_inferock.records.call import Call
 
 # Clocks differ, and a provider may book a call when it ends.

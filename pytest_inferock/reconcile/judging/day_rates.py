@@ -17,8 +17,8 @@ from pytest_inferock.pricing.rates import USER_SOURCE, Listing, Rates, Unpriced
 from pytest_inferock.pricing.rules import rules_of
 from pytest_inferock.pricing.table import FRESH_DAYS, UPDATE
 from pytest_inferock.providers.registry import entry_of
-from pytest_inferock.reconcile.billers import BATCH, Day, Key, model_key
-from pytest_inferock.reconcile.figures import LONG_RATE, MEDIA, OVER_200K
+from pytest_inferock.reconcile.exports.billers import BATCH, Day, Key, model_key
+from pytest_inferock.reconcile.exports.figures import LONG_RATE, MEDIA, OVER_200K
 from pytest_inferock.reconcile.model import TokenClass
 from pytest_inferock.records.call import Call
 

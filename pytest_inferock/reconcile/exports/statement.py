@@ -12,14 +12,14 @@ from msgspec import Struct
 from pytest_inferock.core.errors import InputError
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.text import count
-from pytest_inferock.reconcile.billers import ALL_MODELS, OTHER_CHARGES, Day
-from pytest_inferock.reconcile.figures import MEDIA, Figures, Row, add_each
-from pytest_inferock.reconcile.files import Export
-from pytest_inferock.reconcile.formats import Format
-from pytest_inferock.reconcile.generations import Generations
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, OTHER_CHARGES, Day
+from pytest_inferock.reconcile.exports.figures import MEDIA, Figures, Row, add_each
+from pytest_inferock.reconcile.exports.files import Export
+from pytest_inferock.reconcile.exports.formats import Format
+from pytest_inferock.reconcile.exports.generations import Generations
+from pytest_inferock.reconcile.exports.odd_rows import SET_ASIDE, OddRows
+from pytest_inferock.reconcile.exports.record import NOT_AVAILABLE, Record
 from pytest_inferock.reconcile.model import ExportFile
-from pytest_inferock.reconcile.odd_rows import SET_ASIDE, OddRows
-from pytest_inferock.reconcile.record import NOT_AVAILABLE, Record
 
 # Sets of a day's minutes are kept as bits.
 _MINUTES = 24 * 60

@@ -6,14 +6,13 @@ from decimal import Decimal
 
 from pytest_inferock.core.money import PRICING_UNKNOWN, ZERO
 from pytest_inferock.grading.charge import TOLERANCE, overcharge
-from pytest_inferock.reconcile.billers import ALL_MODELS, Key
-from pytest_inferock.reconcile.buckets import key_of
-from pytest_inferock.reconcile.evidence import Evidence
-from pytest_inferock.reconcile.figures import Amount, Figures, Row, add_each
-from pytest_inferock.reconcile.generations import Generations
-from pytest_inferock.reconcile.judge import PERCENT, UNBILLED, UNSEEN, Ruling, make_line, unproven
-from pytest_inferock.reconcile.model import Line, Verdict
-from pytest_inferock.reconcile.recorded import (
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, Key
+from pytest_inferock.reconcile.exports.figures import Amount, Figures, Row, add_each
+from pytest_inferock.reconcile.exports.generations import Generations
+from pytest_inferock.reconcile.judging.buckets import key_of
+from pytest_inferock.reconcile.judging.evidence import Evidence
+from pytest_inferock.reconcile.judging.judge import PERCENT, UNBILLED, UNSEEN, Ruling, make_line, unproven
+from pytest_inferock.reconcile.judging.recorded import (
     Expectation,
     Recorded,
     RecordedTotals,
@@ -24,6 +23,7 @@ from pytest_inferock.reconcile.recorded import (
     tokens_of,
     was_rejected,
 )
+from pytest_inferock.reconcile.model import Line, Verdict
 from pytest_inferock.records.call import Call, Charge
 
 _JOINED = "Joined by generation id"

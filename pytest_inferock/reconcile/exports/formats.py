@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pytest_inferock.core.names import Provider
-from pytest_inferock.reconcile import rows
-from pytest_inferock.reconcile.figures import Row
-from pytest_inferock.reconcile.record import Record
+from pytest_inferock.reconcile.exports import rows
+from pytest_inferock.reconcile.exports.figures import Row
+from pytest_inferock.reconcile.exports.record import Record
 
 
 class Format(NamedTuple):

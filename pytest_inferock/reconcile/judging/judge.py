@@ -8,12 +8,12 @@ from pytest_inferock.core.encoding import digest
 from pytest_inferock.core.money import PRICING_UNKNOWN, ZERO, exact_usd
 from pytest_inferock.core.text import count, excerpt
 from pytest_inferock.grading.charge import TOLERANCE
-from pytest_inferock.reconcile.billed import Billed
-from pytest_inferock.reconcile.billers import OTHER_CHARGES, Key
-from pytest_inferock.reconcile.buckets import Bucket
-from pytest_inferock.reconcile.figures import Amount, Figures, sides
+from pytest_inferock.reconcile.exports.billers import OTHER_CHARGES, Key
+from pytest_inferock.reconcile.exports.figures import Amount, Figures, sides
+from pytest_inferock.reconcile.judging.billed import Billed
+from pytest_inferock.reconcile.judging.buckets import Bucket
+from pytest_inferock.reconcile.judging.recorded import RecordedTotals, tokens_like
 from pytest_inferock.reconcile.model import CLASS_TITLES, ClassFigures, Line, RateCheck, TokenClass, Verdict
-from pytest_inferock.reconcile.recorded import RecordedTotals, tokens_like
 
 # Whose traffic the export's tokens are: exactly the recorded calls', more than theirs, less, or not stated.
 Traffic = Literal["ours", "more", "less", "unknown"]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pytest_inferock.core.errors import InputError
 from pytest_inferock.core.text import count
-from pytest_inferock.reconcile.formats import Format
-from pytest_inferock.reconcile.record import Record
+from pytest_inferock.reconcile.exports.formats import Format
+from pytest_inferock.reconcile.exports.record import Record
 
 MOST_NAMED = 20
 SET_ASIDE = "a row of the export was set aside, and may belong here"

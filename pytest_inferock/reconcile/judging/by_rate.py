@@ -8,14 +8,14 @@ from pytest_inferock.core.money import MILLION, PRICING_UNKNOWN, ZERO, digits, e
 from pytest_inferock.core.text import count
 from pytest_inferock.grading.charge import TOLERANCE
 from pytest_inferock.pricing.rates import Unpriced
-from pytest_inferock.reconcile.billed import Billed
-from pytest_inferock.reconcile.billers import Key
-from pytest_inferock.reconcile.buckets import Bucket
-from pytest_inferock.reconcile.day_rates import ClassRates, DayRates, RateFinder, dearest_of
-from pytest_inferock.reconcile.figures import FINEST, NEARLY_ALL, Amount, Tokens, add_each, sides
-from pytest_inferock.reconcile.judge import NEAR_MIDNIGHT, PERCENT, Ruling, no_traffic_explains
+from pytest_inferock.reconcile.exports.billers import Key
+from pytest_inferock.reconcile.exports.figures import FINEST, NEARLY_ALL, Amount, Tokens, add_each, sides
+from pytest_inferock.reconcile.judging.billed import Billed
+from pytest_inferock.reconcile.judging.buckets import Bucket
+from pytest_inferock.reconcile.judging.day_rates import ClassRates, DayRates, RateFinder, dearest_of
+from pytest_inferock.reconcile.judging.judge import NEAR_MIDNIGHT, PERCENT, Ruling, no_traffic_explains
+from pytest_inferock.reconcile.judging.recorded import RecordedTotals, tokens_like
 from pytest_inferock.reconcile.model import CLASS_TITLES, RateCheck, TokenClass
-from pytest_inferock.reconcile.recorded import RecordedTotals, tokens_like
 
 # More of a day's calls than this on its edge could move its amount by the tolerance.
 _FEW = Decimal("0.01")

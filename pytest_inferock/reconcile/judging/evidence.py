@@ -11,10 +11,10 @@ from pytest_inferock.core.encoding import to_json
 from pytest_inferock.core.money import exact_usd
 from pytest_inferock.core.names import Provider
 from pytest_inferock.grading.charge import with_charge
-from pytest_inferock.reconcile.billers import Key
 from pytest_inferock.reconcile.claim import OVERCHARGE, Claims, Item
+from pytest_inferock.reconcile.exports.billers import Key
+from pytest_inferock.reconcile.judging.recorded import Recorded, exposure_of, quoted_usd
 from pytest_inferock.reconcile.model import Totals
-from pytest_inferock.reconcile.recorded import Recorded, exposure_of, quoted_usd
 from pytest_inferock.records.booking import cost_trace
 from pytest_inferock.records.call import Call, Charge, decode_call
 from pytest_inferock.store.store import Store

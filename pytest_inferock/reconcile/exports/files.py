@@ -16,8 +16,8 @@ from unicodedata import normalize
 
 from pytest_inferock.core.errors import InputError
 from pytest_inferock.core.text import printable
-from pytest_inferock.reconcile.formats import Format, explain_unknown, format_of
-from pytest_inferock.reconcile.record import Record, Spelling
+from pytest_inferock.reconcile.exports.formats import Format, explain_unknown, format_of
+from pytest_inferock.reconcile.exports.record import Record, Spelling
 
 MAX_CSV_BYTES = 2 * 2**30
 MAX_JSON_BYTES = 64 * 2**20

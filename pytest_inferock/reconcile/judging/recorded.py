@@ -9,8 +9,8 @@ from typing import NamedTuple
 from pytest_inferock.core.money import MILLION, ZERO
 from pytest_inferock.core.names import Provider
 from pytest_inferock.grading.detectors.cache import cache_discount
-from pytest_inferock.reconcile.billers import token_class
-from pytest_inferock.reconcile.figures import Tokens, add_each
+from pytest_inferock.reconcile.exports.billers import token_class
+from pytest_inferock.reconcile.exports.figures import Tokens, add_each
 from pytest_inferock.reconcile.model import TokenClass
 from pytest_inferock.records.billing import IMAGE_TOOL
 from pytest_inferock.records.call import Call, Usage

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 from pytest_inferock.core.names import Provider
 from pytest_inferock.pricing.names import plain_name, undated
+from pytest_inferock.reconcile.exports.skus import gemini_name
 from pytest_inferock.reconcile.model import TokenClass
-from pytest_inferock.reconcile.skus import gemini_name
 
 # What an export that is not grouped by model calls its total, and its rows that are not a model's tokens.
 ALL_MODELS = "all models"

@@ -12,16 +12,16 @@ from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import excerpt
 from pytest_inferock.grading.charge import TOLERANCE
 from pytest_inferock.pricing.rates import Unpriced
-from pytest_inferock.reconcile.billed import Billed, Bills
-from pytest_inferock.reconcile.billers import ALL_MODELS, OTHER_CHARGES, Day, Key
-from pytest_inferock.reconcile.buckets import Bucket, Buckets, key_of, token_part
-from pytest_inferock.reconcile.by_rate import RatedDay
-from pytest_inferock.reconcile.day_rates import PRICE_CHANGED, RateFinder, price_changes
-from pytest_inferock.reconcile.evidence import Evidence
-from pytest_inferock.reconcile.figures import FINEST, Figures
-from pytest_inferock.reconcile.judge import UNBILLED, Ruling, compare_classes, judge, make_line, traffic_of
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, OTHER_CHARGES, Day, Key
+from pytest_inferock.reconcile.exports.figures import FINEST, Figures
+from pytest_inferock.reconcile.judging.billed import Billed, Bills
+from pytest_inferock.reconcile.judging.buckets import Bucket, Buckets, key_of, token_part
+from pytest_inferock.reconcile.judging.by_rate import RatedDay
+from pytest_inferock.reconcile.judging.day_rates import PRICE_CHANGED, RateFinder, price_changes
+from pytest_inferock.reconcile.judging.evidence import Evidence
+from pytest_inferock.reconcile.judging.judge import UNBILLED, Ruling, compare_classes, judge, make_line, traffic_of
+from pytest_inferock.reconcile.judging.recorded import Recorded, expectation, quoted_usd, tokens_like, was_rejected
 from pytest_inferock.reconcile.model import Line, TokenClass
-from pytest_inferock.reconcile.recorded import Recorded, expectation, quoted_usd, tokens_like, was_rejected
 
 # Cloud Billing writes "$" for Canadian, Australian and Singapore dollars too. A US dollar buys more than this of each.
 _OTHER_DOLLARS = Decimal("1.15")

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from pytest_inferock.reconcile.billers import ALL_MODELS, BATCH, OTHER_CHARGES, Day
-from pytest_inferock.reconcile.figures import Figures, name_the_same_keys, sides
-from pytest_inferock.reconcile.statement import DayFigures, Statement
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, BATCH, OTHER_CHARGES, Day
+from pytest_inferock.reconcile.exports.figures import Figures, name_the_same_keys, sides
+from pytest_inferock.reconcile.exports.statement import DayFigures, Statement
 from pytest_inferock.store.store import Store
 
 # Two exports saved this close together saw the same traffic.

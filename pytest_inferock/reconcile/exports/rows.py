@@ -11,11 +11,11 @@ from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.names import Provider
 from pytest_inferock.pricing.book import tier_name
 from pytest_inferock.pricing.loading import load_table
-from pytest_inferock.reconcile.billers import ALL_MODELS, BILLERS, OTHER_CHARGES, model_key, token_class
-from pytest_inferock.reconcile.figures import LONG_RATE, MEDIA, OVER_200K, SCOPES, Amount, Figures, Row, Tokens
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, BILLERS, OTHER_CHARGES, model_key, token_class
+from pytest_inferock.reconcile.exports.figures import LONG_RATE, MEDIA, OVER_200K, SCOPES, Amount, Figures, Row, Tokens
+from pytest_inferock.reconcile.exports.record import Record
+from pytest_inferock.reconcile.exports.skus import is_shared
 from pytest_inferock.reconcile.model import TokenClass
-from pytest_inferock.reconcile.record import Record
-from pytest_inferock.reconcile.skus import is_shared
 
 _FOREIGN = "the export is not in US dollars"
 _OWN_KEY = "your own upstream key paid for part of it, and OpenRouter only estimates that part"

@@ -6,9 +6,9 @@ from datetime import date
 import msgspec
 from msgspec import Struct
 
-from pytest_inferock.reconcile.billers import Day
-from pytest_inferock.reconcile.figures import Figures, Row
-from pytest_inferock.reconcile.odd_rows import SET_ASIDE
+from pytest_inferock.reconcile.exports.billers import Day
+from pytest_inferock.reconcile.exports.figures import Figures, Row
+from pytest_inferock.reconcile.exports.odd_rows import SET_ASIDE
 from pytest_inferock.records.call import Call
 from pytest_inferock.store.database import scratch_table
 

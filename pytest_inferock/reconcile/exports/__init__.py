@@ -1,0 +1,1 @@
+"""Reads export files into one `statement.Statement`."""
