@@ -13,7 +13,7 @@ from pytest_inferock.records.surfaces import Code
 TOLERANCE = Decimal("0.03")
 # Exports round to six places.
 _ROUNDING_USD = Decimal("0.000001")
-_CODES: tuple[Code, ...] = ("CACHE_RATE_ANOMALY", "CHARGE_MISMATCH")
+CHARGE_CODES: tuple[Code, ...] = ("CACHE_RATE_ANOMALY", "CHARGE_MISMATCH")
 # The faults that a no-charge rule can cover.
 _FREE_FAULTS: tuple[Code, ...] = ("REFUSAL_BILLED", "BILLED_EMPTY", "STREAM_TERMINATION")
 _ONLY_BY_CHARGE = "a loss because it was charged against a no-charge rule"
@@ -35,7 +35,7 @@ def with_charge(call: Call, charge: Charge) -> Call:
     signals = [
         _uncharged(found) if free_rule and found.recognized_by == free_rule else found
         for found in call.signals
-        if found.code not in _CODES
+        if found.code not in CHARGE_CODES
     ]
     if excess := overcharge(call, charge):
         if free_rule and any(map(_takes_the_charge, signals)):
