@@ -97,7 +97,7 @@ def _fetch_and(
         try:
             paths, notes = fetch(access, start, end, Path(folder), key_ids, tell)
             # The usage and the costs were asked for with the same filters.
-            report = compare(paths, same_filters=True, notes=notes)
+            report = compare(paths, same_filters=True, key_ids=key_ids, notes=notes)
         except (FetchError, InputError) as error:
             tell(printable(redact(f"Error: {error} Nothing was recorded.".replace(folder + os.sep, ""))))
             return None

@@ -47,13 +47,14 @@ def reconcile(
     *,
     usd: bool = False,
     same_filters: bool = False,
+    key_ids: Sequence[str] = (),
     notes: Sequence[str] = (),
 ) -> Report:
     """Every file is read before anything is stored, so a bad one changes nothing.
 
     `usd` confirms that "$" is the US dollar, and `same_filters` that the usage and the costs are of the same keys.
     """
-    statement = Statement(paths)
+    statement = Statement(paths, key_ids)
     name = digest(sorted({file.sha256 for file in statement.files})).partition(":")[2][:12]
     folder = folder or default_folder(home, name)
     try:

@@ -9,11 +9,12 @@ from pathlib import Path
 from pytest_inferock.core.money import ZERO, exact_usd, usd
 from pytest_inferock.core.settings import Assumptions
 from pytest_inferock.core.text import count, duration
+from pytest_inferock.grading.charge import CHARGE_CODES
 from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.providers.registry import in_order
 from pytest_inferock.reconcile.claim import Claim, Claims, Item, collecting, utc_time
-from pytest_inferock.reconcile.exports.billers import BILLERS, Day
+from pytest_inferock.reconcile.exports.billers import BILLERS, Day, place_of
 from pytest_inferock.reconcile.judging.buckets import key_of
 from pytest_inferock.reconcile.letter import write_letters
 from pytest_inferock.reconcile.model import Line, Place, stored_reconciliations
@@ -146,11 +147,9 @@ class _Losses(Observer):
 def _place_of_overcharge(call: Call, found: Signal) -> Place | None:
     """None for a finding of another kind."""
     free_rule = call.price and call.price.free_rule
-    is_overcharge = found.code in ("CACHE_RATE_ANOMALY", "CHARGE_MISMATCH") or (
-        free_rule and found.recognized_by == free_rule
-    )
+    is_overcharge = found.code in CHARGE_CODES or (free_rule and found.recognized_by == free_rule)
     key = key_of(call) if is_overcharge and call.provider in BILLERS else None
-    return (call.provider, key[0].date, key[1]) if key else None
+    return place_of(key) if key else None
 
 
 def _starts_in(line: Line, period: Selection) -> bool:

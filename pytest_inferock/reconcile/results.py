@@ -16,7 +16,7 @@ from pytest_inferock.core.names import Provider
 from pytest_inferock.core.text import count
 from pytest_inferock.reconcile import letter
 from pytest_inferock.reconcile.claim import Claim, letter_path
-from pytest_inferock.reconcile.exports.billers import Key
+from pytest_inferock.reconcile.exports.billers import Key, place_of
 from pytest_inferock.reconcile.model import DOCUMENT_KIND, Place, Reconciliation, stored_reconciliations
 from pytest_inferock.reconcile.standing import apply_credits, which_stands
 from pytest_inferock.store.store import Store
@@ -78,7 +78,7 @@ def settle(result: Reconciliation, restated: set[Key], store: Store, home: Home)
     """
     stored = stored_reconciliations(store)
     before = {id(line): (line.replaced_by, line.overcharge_usd) for earlier in stored for line in earlier.lines}
-    yield from _replace(result, stored, {(day.provider, day.date, model) for day, model in restated})
+    yield from _replace(result, stored, set(map(place_of, restated)))
     apply_credits([result, *(earlier for earlier in stored if earlier.id != result.id)])
     changed: set[Place] = set()
     for earlier in stored:

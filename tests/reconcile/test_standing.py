@@ -158,6 +158,12 @@ def test_our_keys_proof_and_a_larger_export_are_never_both_claimed(workspace, or
     assert claim(workspace) == left
 
 
+def test_fetches_of_two_keys_add_up(workspace):
+    workspace.reconcile(export(OVER), key_ids=["a"])
+    workspace.reconcile(export(row(601, 800)), key_ids=["b"])
+    assert claim(workspace) == 2 * EXCESS + 1
+
+
 def test_an_export_of_the_days_other_generations_replaces_nothing(workspace):
     for call in workspace.record([priced_call("openrouter"), priced_call("openrouter")]):
         workspace.reconcile(openrouter_csv([call], lambda _, usd: usd * 2))

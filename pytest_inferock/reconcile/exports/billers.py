@@ -8,9 +8,10 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from pytest_inferock.core.names import Provider
+from pytest_inferock.core.text import excerpt
 from pytest_inferock.pricing.names import plain_name, undated
 from pytest_inferock.reconcile.exports.skus import gemini_name
-from pytest_inferock.reconcile.model import TokenClass
+from pytest_inferock.reconcile.model import Place, TokenClass
 
 # What an export that is not grouped by model calls its total, and its rows that are not a model's tokens.
 ALL_MODELS = "all models"
@@ -66,6 +67,12 @@ class Day(NamedTuple):
 
 # A billing day and a `model_key`.
 Key = tuple[Day, str]
+
+
+def place_of(key: Key) -> Place:
+    """As a line of the result has it."""
+    day, model = key
+    return day.provider, day.date, excerpt(model, 100)
 
 
 @lru_cache(maxsize=4096)

@@ -7,8 +7,10 @@ from decimal import Context, Decimal
 from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_inferock.core.money import ZERO
+from pytest_inferock.grading.charge import TOLERANCE
 from pytest_inferock.reconcile.model import TokenClass
 
 Tokens = dict[TokenClass, int]
@@ -49,6 +51,13 @@ class Amount(Struct, frozen=True, gc=False):
     def allows(self, usd: Decimal) -> bool:
         return self.low <= usd <= self.high
 
+    def is_over(self, due: Decimal) -> bool:
+        """By more than the tolerance, however it was rounded."""
+        return self.low > due * (1 + TOLERANCE)
+
+    def is_under(self, due: Decimal) -> bool:
+        return self.high < due * (1 - TOLERANCE)
+
 
 class Figures(Struct, kw_only=True, omit_defaults=True):
     requests: int | None = None
@@ -80,6 +89,9 @@ class Figures(Struct, kw_only=True, omit_defaults=True):
     @property
     def reductions_usd(self) -> Decimal:
         return self.credit_usd + self.discount_usd
+
+    def doubting(self, doubt: str | None) -> "Figures":
+        return replace(self, doubt=self.doubt or doubt)
 
     def __iadd__(self, other: "Figures") -> "Figures":
         """A count that either side lacks is unknown for the sum."""

@@ -49,7 +49,8 @@ class _Part:
 
 
 class Statement:
-    def __init__(self, paths: Iterable[Path]) -> None:
+    def __init__(self, paths: Iterable[Path], key_ids: Iterable[str] = ()) -> None:
+        """`key_ids` are the keys that the exports were filtered to, if that is known."""
         self.files: list[ExportFile] = []
         self.notes: list[str] = []
         self.generations = Generations()
@@ -66,7 +67,10 @@ class Statement:
         # By kind, "usage" or "costs", and day.
         self.figures = {name: _merge(parts) for name, parts in self._parts.items() if any(p.models for p in parts)}
         unfinished = {metrics for export in exports for metrics in export.unfinished}
+        keys = {f"api_key_id={key_id.lower()}" for key_id in key_ids}
         for (kind, day), stated in self.figures.items():
+            for figures in stated.models.values():
+                figures.scopes |= keys
             is_split = day.provider == "anthropic" and kind.removesuffix("s") in unfinished
             if doubt := _SPLIT_PAGES if is_split else self._doubts.get((kind, day)):
                 stated.whole_day = False

@@ -62,7 +62,7 @@ class Bills:
             if usage and costs and model in used and model in paid:
                 billed = _pair(day, model, usage, costs, self._same_filters)
             elif stated := costs if model in paid else usage:
-                billed = Billed(_with_doubt(stated.models[model], _partial(stated)), stated.sources)
+                billed = Billed(stated.models[model].doubting(_partial(stated)), stated.sources)
             yield model, billed._replace(may_be_credited=credited)
 
     def _figures(self, kind: str, day: Day) -> DayFigures | None:
@@ -81,10 +81,6 @@ def _key(day: Day) -> str:
     return f"{day.provider} {day.date}"
 
 
-def _with_doubt(figures: Figures, doubt: str | None) -> Figures:
-    return replace(figures, doubt=figures.doubt or doubt)
-
-
 def _partial(stated: DayFigures) -> str | None:
     return None if stated.whole_day else "the export covers only part of that day"
 
@@ -96,7 +92,7 @@ def _pair(day: Day, model: str, usage: DayFigures, costs: DayFigures, same_filte
         # The cost rows count their own tokens. The requests are theirs only if both exports saw the same traffic.
         same = used.tokens is not None and sides(used.tokens) == sides(paid.tokens)
         figures = replace(paid, requests=used.requests if same else None)
-        return Billed(_with_doubt(figures, _partial(costs)), costs.sources + usage.sources * same)
+        return Billed(figures.doubting(_partial(costs)), costs.sources + usage.sources * same)
     end, gap = day.midnight(1), None
     if usage.saved_at < min(end, costs.saved_at - _SAVED_TOGETHER):
         gap = "the usage export was saved before that day ended, and the costs later; save the usage again"
@@ -107,7 +103,7 @@ def _pair(day: Day, model: str, usage: DayFigures, costs: DayFigures, same_filte
     doubt = used.doubt or _partial(usage) or _partial(costs)
     if model + BATCH in usage.models.keys() - costs.models.keys():
         doubt = doubt or "the usage lists batch work apart and the costs do not"
-    figures = _with_doubt(replace(paid, tokens=used.tokens, requests=used.requests), doubt)
+    figures = replace(paid, tokens=used.tokens, requests=used.requests).doubting(doubt)
     return Billed(figures, costs.sources + usage.sources, is_paired=True, gap=gap, is_early=costs.saved_at < end)
 
 

@@ -103,16 +103,15 @@ def _judge(row: Row, recorded: Recorded, expected: Expectation | None) -> Ruling
     if doubt := figures.doubt or (_unsure(row, call, expected) if quoted is None else None):
         return unproven(doubt)._replace(charged_usd=usd if expected.doubt and not figures.doubt else None)
     least = usd if usd == quoted else total.low
+    excess = overcharge(call, Charge(usd, quoted_usd=quoted))
     if overcharge(call, Charge(least, quoted_usd=quoted)):
-        excess = overcharge(call, Charge(usd, quoted_usd=quoted))
         return Ruling("overcharged", f"{_JOINED}, and charged over {PERCENT} too much.", excess, charged_usd=usd)
-    if total.high < expected.usd * (1 - TOLERANCE):
+    if total.is_under(expected.usd):
         return Ruling(
             "undercharged", f"{_JOINED}, and charged less than expected.", usd - expected.usd, charged_usd=usd
         )
-    rounding_tips_it = overcharge(call, Charge(usd, quoted_usd=quoted))
     reason = f"{_JOINED}. The amounts are within {PERCENT} and the export's rounding."
-    return Ruling("differs", reason, charged_usd=None if rounding_tips_it else usd)
+    return Ruling("differs", reason, charged_usd=None if excess else usd)
 
 
 def _unsure(row: Row, call: Call, expected: Expectation) -> str | None:

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
 from decimal import Decimal
-
-from msgspec.structs import replace
 
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.settings import Settings
@@ -13,45 +10,20 @@ from pytest_inferock.core.text import excerpt
 from pytest_inferock.grading.charge import TOLERANCE
 from pytest_inferock.pricing.rates import Unpriced
 from pytest_inferock.reconcile.exports.billers import ALL_MODELS, OTHER_CHARGES, Day, Key
-from pytest_inferock.reconcile.exports.figures import FINEST, Figures
+from pytest_inferock.reconcile.exports.figures import Figures
 from pytest_inferock.reconcile.judging.billed import Billed, Bills
 from pytest_inferock.reconcile.judging.buckets import Bucket, Buckets, key_of, token_part
 from pytest_inferock.reconcile.judging.by_rate import RatedDay
 from pytest_inferock.reconcile.judging.day_rates import PRICE_CHANGED, RateFinder, price_changes
 from pytest_inferock.reconcile.judging.evidence import Evidence
 from pytest_inferock.reconcile.judging.judge import UNBILLED, Ruling, compare_classes, judge, make_line, traffic_of
-from pytest_inferock.reconcile.judging.recorded import Recorded, expectation, quoted_usd, tokens_like, was_rejected
-from pytest_inferock.reconcile.model import Line, TokenClass
+from pytest_inferock.reconcile.judging.recorded import Recorded, expectation, quoted_usd, was_rejected
+from pytest_inferock.reconcile.judging.shares import Allocation, allocate
+from pytest_inferock.reconcile.model import Line
 
 # Cloud Billing writes "$" for Canadian, Australian and Singapore dollars too. A US dollar buys more than this of each.
 _OTHER_DOLLARS = Decimal("1.15")
 _WHICH_DOLLAR = "every rate is high, as it would be if '$' meant another country's dollar; if it is USD, pass --usd"
-
-
-@dataclass
-class _Allocation:
-    """Hands out an excess in proportion to weights, so that the shares add up to it exactly."""
-
-    ruling: Ruling
-    excess: Decimal
-    # The classes whose cost weighs a call's share.
-    classes: list[TokenClass]
-    weight: Decimal
-    source: str
-    # The calls' charges already come to this total.
-    is_recorded: bool
-    # The replies' own charges come to it, and are more exact than any share.
-    is_quoted: bool
-    weighed: Decimal = ZERO
-    given: Decimal = ZERO
-
-    def share(self, weight: Decimal) -> Decimal:
-        if not weight:
-            return ZERO
-        self.weighed += weight
-        before, done = self.given, self.weighed == self.weight
-        self.given = self.excess if done else (self.excess * self.weighed / self.weight).quantize(FINEST)
-        return self.given - before
 
 
 class ByDay:
@@ -66,7 +38,7 @@ class ByDay:
         # Where the export's tokens show that it holds none of those calls.
         self._direct_only: set[Key] = set()
         self._usd = usd
-        self._allocations: dict[Key, _Allocation] = {}
+        self._allocations: dict[Key, Allocation] = {}
         # Their stored charges came from a total that is now seen to hold other traffic, or that has been replaced.
         self._disproven: set[Key] = set()
         evidence.totals.credits_usd += sum((billed.figures.reductions_usd for billed in self._billed.values()), ZERO)
@@ -136,8 +108,7 @@ class ByDay:
             if ruling.verdict == "unseen" and bucket.calls:
                 ruling = ruling._replace(reason=f"More than the recorded calls cost, but the export {what}.")
             return ruling._replace(charged_usd=None)
-        if unknown := self._rates.doubt(key, billed.figures.qualifiers):
-            billed = billed._replace(figures=replace(billed.figures, doubt=billed.figures.doubt or unknown))
+        billed = billed._replace(figures=billed.figures.doubting(self._rates.doubt(key, billed.figures.qualifiers)))
         name = bucket.sample and bucket.sample.model
         doubt = PRICE_CHANGED if name and price_changes(self._rates.prices, day, name) else None
         ruling = judge(billed, bucket, doubt)
@@ -151,7 +122,7 @@ class ByDay:
         if ruling.charged_usd is not None:
             self._evidence.restated.add(key)
             self._evidence.note_proven(bucket.calls, bucket.cache_discount_usd)
-            allocation = _allocate(ruling, ruling.charged_usd - bucket.expected_usd, billed, bucket)
+            allocation = allocate(ruling, ruling.charged_usd - bucket.expected_usd, billed, bucket)
             if not allocation.is_recorded or ruling.verdict == "overcharged":
                 self._allocations[key] = allocation
         return ruling
@@ -195,33 +166,3 @@ def _unchecked(ruling: Ruling, why: str) -> Ruling:
 
 def _is_empty(figures: Figures) -> bool:
     return not (any((figures.tokens or {}).values()) or figures.usd or figures.reductions_usd or figures.doubt)
-
-
-def _allocate(ruling: Ruling, excess: Decimal, billed: Billed, bucket: Bucket) -> _Allocation:
-    classes = _carrying_classes(excess, billed.figures, bucket) if ruling.verdict == "overcharged" else None
-    classes = classes or list(bucket.expected)
-    total = billed.figures.total
-    assert total
-    return _Allocation(
-        ruling,
-        excess,
-        classes,
-        bucket.waived_usd if ruling.is_waiver_ignored else sum((bucket.expected[name] for name in classes), ZERO),
-        f"share of the day's total in {', '.join(billed.sources)}"[:160],
-        is_recorded=bucket.proven == bucket.calls and total.allows(bucket.proven_usd),
-        is_quoted=bucket.quoted == bucket.calls and total.allows(bucket.quoted_usd),
-    )
-
-
-def _carrying_classes(excess: Decimal, figures: Figures, bucket: Bucket) -> list[TokenClass] | None:
-    """The overbilled classes, unless some call's part would then fall inside the tolerance and go unreported."""
-    billed = figures.tokens or {}
-    # Where tokens were moved to a dearer class, the calls that had them carry the excess.
-    moved = [name for name, number in tokens_like(bucket.tokens, billed).items() if billed[name] < number]
-    dear = [name for name, amount in (figures.amounts or {}).items() if amount.low > bucket.expected.get(name, ZERO)]
-    classes = moved or dear
-    if not classes or not all(name in bucket.least_share for name in classes):
-        return None
-    markup = excess / sum(bucket.expected[name] for name in classes)
-    least = Decimal(min(bucket.least_share[name] for name in classes))
-    return classes if round(markup * least, 4) > TOLERANCE else None

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from pytest_inferock.core.money import MILLION, PRICING_UNKNOWN, ZERO, digits, exact_usd
 from pytest_inferock.core.text import count
-from pytest_inferock.grading.charge import TOLERANCE
 from pytest_inferock.pricing.rates import Unpriced
 from pytest_inferock.reconcile.exports.billers import Key
 from pytest_inferock.reconcile.exports.figures import FINEST, NEARLY_ALL, Amount, Tokens, add_each, sides
@@ -71,7 +70,7 @@ class RatedDay:
             check = RateCheck(standard_usd=standard, most_usd=most, source=source, arithmetic=excess.arithmetic)
             unseen = max(earlier.unseen_usd - excess.usd, ZERO)
             return Ruling("overcharged", excess.reason, excess.usd, unseen, rates=check)
-        if self.total.low > standard * (1 + TOLERANCE):
+        if self.total.is_over(standard):
             finding = (
                 "It is billed above the standard price, which a faster tier, a region or long prompts could explain. "
                 "If you use none of those, ask the provider."
@@ -89,7 +88,7 @@ class RatedDay:
         return RecordedTotals(tokens=self._tokens, expected=expected)
 
     def _above_dearest_rates(self) -> _Excess | None:
-        over = [name for name, amount in self._amounts.items() if amount.low > self._most[name] * (1 + TOLERANCE)]
+        over = [name for name, amount in self._amounts.items() if amount.is_over(self._most[name])]
         if not over or self.total.low <= self.standard_usd:
             return None
         usd = sum((self._amounts[name].usd - self._most[name] for name in over), ZERO)
@@ -108,7 +107,7 @@ class RatedDay:
         if self._rest is None:
             return None
         known, rest = self._bucket.expected_usd, sum(_costs(self._rest, self._rates.dearest).values(), ZERO)
-        if self.total.low <= (known + rest) * (1 + TOLERANCE):
+        if not self.total.is_over(known + rest):
             return None
         usd, rates = self.total.usd - known - rest, self._rates.dearest
         terms = [f"{n:,} {CLASS_TITLES[name]} × ${digits(rates[name])}/M" for name, n in self._rest.items() if n]
@@ -130,7 +129,7 @@ class RatedDay:
             return None
         if not all(self._amounts.get(name, Amount()).allows(usd) for name, usd in _costs(self._tokens, public).items()):
             return None
-        if self.total.low <= due * (1 + TOLERANCE):
+        if not self.total.is_over(due):
             return None
         steps = list(self._steps(list(self._amounts), self._rates.standard, "by contract"))
         return _Excess(self.total.usd - due, "It is billed at the public price, and not at the contract's.", steps)

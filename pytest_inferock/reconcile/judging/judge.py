@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from pytest_inferock.core.encoding import digest
 from pytest_inferock.core.money import PRICING_UNKNOWN, ZERO, exact_usd
-from pytest_inferock.core.text import count, excerpt
+from pytest_inferock.core.text import count
 from pytest_inferock.grading.charge import TOLERANCE
-from pytest_inferock.reconcile.exports.billers import OTHER_CHARGES, Key
+from pytest_inferock.reconcile.exports.billers import OTHER_CHARGES, Key, place_of
 from pytest_inferock.reconcile.exports.figures import Amount, Figures, sides
 from pytest_inferock.reconcile.judging.billed import Billed
 from pytest_inferock.reconcile.judging.buckets import Bucket
@@ -66,12 +66,12 @@ def judge(billed: Billed, bucket: Bucket, doubt: str | None) -> Ruling:
 
 
 def make_line(key: Key, ruling: Ruling, figures: Figures, summed: RecordedTotals) -> Line:
-    day, model = key
+    provider, day, model = place_of(key)
     return Line(
-        provider=day.provider,
-        day=day.date,
-        zone=day.biller.zone_title,
-        model=excerpt(model, 100),
+        provider=provider,
+        day=day,
+        zone=key[0].biller.zone_title,
+        model=model,
         verdict=ruling.verdict,
         reason=ruling.reason,
         billed_requests=figures.requests,
@@ -132,9 +132,13 @@ def unproven(why: str) -> Ruling:
     return Ruling("unproven", f"No claim either way: {why}.")
 
 
+def _unknown_usage(bucket: Bucket) -> str:
+    return f"the usage of {count(bucket.unknown_usage, 'call')} is unknown"
+
+
 def _doubt(billed: Billed, bucket: Bucket) -> str | None:
     if bucket.unknown_usage:
-        return f"the usage of {count(bucket.unknown_usage, 'call')} is unknown"
+        return _unknown_usage(bucket)
     if bucket.unpriced:
         return PRICING_UNKNOWN
     if billed.figures.reductions_usd:
@@ -151,7 +155,7 @@ def _other_traffic(figures: Figures, bucket: Bucket, traffic: Traffic) -> Ruling
         fewer = "the export has fewer tokens than were recorded, so it lacks some of these calls"
         return unproven(NEAR_MIDNIGHT if bucket.may_leave else fewer)
     if bucket.unknown_usage:
-        return unproven(f"the usage of {count(bucket.unknown_usage, 'call')} is unknown")
+        return unproven(_unknown_usage(bucket))
     if bucket.may_arrive:
         return unproven(NEAR_MIDNIGHT)
     unseen = max(figures.usd - bucket.expected_usd, ZERO) if bucket.is_priced else ZERO
@@ -213,12 +217,12 @@ def _disagreeing(billed: Billed, bucket: Bucket, total: Amount) -> Ruling:
         return unproven(billed.gap)
     if not expected:
         return unproven("the recorded calls should be free, and the amount is not their list price")
-    if total.low > expected * (1 + TOLERANCE):
+    if total.is_over(expected):
         reason = f"{same}, and the amount is {excess / expected:.1%} above their price."
         return Ruling("overcharged", reason, excess, charged_usd=total.usd)
     if excess < 0 and billed.is_early:
         return unproven("the costs were saved before that day ended, and may lag the usage")
-    if total.high < expected * (1 - TOLERANCE):
+    if total.is_under(expected):
         reason = f"{same}, and the amount is {-excess / expected:.1%} below their price. A discount may apply."
         return Ruling("undercharged", reason, excess, charged_usd=total.usd)
     reason = f"The amount is {exact_usd(abs(excess))} {'above' if excess > 0 else 'below'} the price, within {PERCENT}"
