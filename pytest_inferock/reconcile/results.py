@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -52,6 +53,17 @@ def stored_letter(store: Store, result: Reconciliation, provider: Provider) -> s
         text = letter.render(Claim(provider, SCOPE, lines=lines, sources=sources, credits=credits))
     later = _replacers(result, provider)
     return letter.marked_replaced(text, later) if later else text
+
+
+def stored_listing(store: Store, result: Reconciliation, provider: Provider, letter_text: str) -> Path | None:
+    """The CSV that goes with a stored letter. It is only in the report's folder, which may hold another by now."""
+    heading = letter_text.partition("\n")[0].encode()
+    for folder in map(Path, _folders(store, result.id)):
+        path = letter_path(folder, provider)
+        with suppress(OSError):
+            if _holds(folder, result) and heading in path.read_bytes() and path.with_suffix(".csv").is_file():
+                return path.with_suffix(".csv")
+    return None
 
 
 def keep(result: Reconciliation, claims: list[Claim], folder: Path, store: Store) -> Reconciliation:
@@ -148,12 +160,16 @@ def _mark_claims(changed: set[Place], later: str, store: Store) -> Iterator[str]
             yield f"Do not send {path}. It could not be marked as replaced."
 
 
-def _mark_folder(result: Reconciliation, folder: Path) -> None:
+def _holds(folder: Path, result: Reconciliation) -> bool:
+    """The folder may be gone, or hold another result by now."""
     path = folder / RESULT_FILE
-    # The folder may be gone, or hold another result by now.
-    if not path.exists() or f'"id": "{result.id}"'.encode() not in path.read_bytes():
+    return path.exists() and f'"id": "{result.id}"'.encode() in path.read_bytes()
+
+
+def _mark_folder(result: Reconciliation, folder: Path) -> None:
+    if not _holds(folder, result):
         return
-    write_file(path, to_pretty_json(result))
+    write_file(folder / RESULT_FILE, to_pretty_json(result))
     for provider in {line.provider for line in result.lines if line.replaced_by or line.credited_by}:
         if (path := letter_path(folder, provider)).exists():
             marked = letter.marked_replaced(path.read_text(encoding="utf-8"), _replacers(result, provider))

@@ -9,7 +9,7 @@ import msgspec
 from pytest_inferock.core.encoding import to_json
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.ledger.model import Avoidable
-from pytest_inferock.ledger.waste.findings import Claim, Findings
+from pytest_inferock.ledger.waste.findings import Cause, Claim, Findings
 from pytest_inferock.ledger.waste.requests import CUTS, CutTexts, Repeats
 from pytest_inferock.ledger.waste.uncached import Uncached
 from pytest_inferock.ledger.waste.writes import UnreadWrites
@@ -20,20 +20,22 @@ from pytest_inferock.store.database import scratch_table
 
 # Every cache that we know of takes a prompt of this many tokens.
 _LONG_PROMPT = 4096
-_decode_held = msgspec.json.Decoder(tuple[Call, Claim]).decode
+_HELD_IN_MEMORY = 500
+_decode_held = msgspec.json.Decoder(list[tuple[Call, Claim]]).decode
 
 
 class WasteFinder:
     """Fed in time order, with the calls of every run but the suite's."""
 
-    def __init__(self, on_avoidable: Callable[[Call, Decimal], None]) -> None:
-        self._on_avoidable = on_avoidable
+    def __init__(self, on_finding: Callable[[Call, Cause, Decimal], None]) -> None:
+        self._on_finding = on_finding
         self._findings = Findings()
         self._repeats = Repeats()
         self._cut_texts = CutTexts(self._claim)
         self._uncached = Uncached()
         self._writes = UnreadWrites(self._claim)
         self._held = scratch_table(self, "held (body BLOB)")
+        self._holding: list[tuple[Call, Claim]] = []
         self._last_at: datetime | None = None
         self._undated = self._without_rule = 0
 
@@ -61,9 +63,11 @@ class WasteFinder:
         """`amended` has the calls that gained a derived signal, which may have booked a loss."""
         self._cut_texts.close()
         self._writes.close(self._last_at)
+        self._move_to_disk()
         for (body,) in self._held.stream("SELECT body FROM held ORDER BY rowid"):
-            call, claim = _decode_held(body)
-            self._count(amended.get(call.id, call), claim)
+            for call, held in _decode_held(body):
+                if claim := self._uncached.net(call, held) if held.cause.kind == "uncached_prefix" else held:
+                    self._count(amended.get(call.id, call), claim)
         return self._findings.dearest_first()
 
     def notes(self) -> list[Reason]:
@@ -91,7 +95,7 @@ class WasteFinder:
     def _add_cacheable(self, call: Call, cache: Cacheable, at: datetime, *, counts: bool) -> Decimal:
         """Gives what it claims now. It does not count if the whole call is claimed already."""
         resent = self._writes.note_use(call, cache, at)
-        claim, writer = self._uncached.add(call, cache, at) if counts and not resent else (None, None)
+        claim, writer = self._uncached.add(call, cache, at, resent=resent) if counts else (None, None)
         if writer:
             # With a marker in the right place, that write would have been read.
             self._writes.open.pop(writer, None)
@@ -105,17 +109,23 @@ class WasteFinder:
 
     def _claim(self, call: Call, claim: Claim) -> None:
         # Only a recount or a charge lets a later call show a money loss in this one.
-        if claim.usd and (call.recount or call.charge):
-            self._held.rows("INSERT INTO held VALUES (?)", (to_json((call, claim)),))
+        if claim.cause.kind == "uncached_prefix" or (claim.usd and (call.recount or call.charge)):
+            self._holding.append((call, claim))
+            if len(self._holding) >= _HELD_IN_MEMORY:
+                self._move_to_disk()
         else:
             self._count(call, claim)
+
+    def _move_to_disk(self) -> None:
+        if self._holding:
+            self._held.rows("INSERT INTO held VALUES (?)", (to_json(self._holding),))
+            self._holding = []
 
     def _count(self, call: Call, claim: Claim) -> None:
         left = (call.cost_usd or ZERO) - claim.taken_usd
         for found in call.signals:
             left -= found.money_loss_usd or ZERO
         usd = max(ZERO, min(claim.usd, left))
-        if usd:
-            self._on_avoidable(call, usd)
         if usd or not claim.usd:
             self._findings.add(call, claim, usd)
+            self._on_finding(call, claim.cause, usd)
