@@ -105,9 +105,10 @@ def _shown(store: Store, result: Reconciliation) -> _Shown:
 
 
 def _claims(store: Store, result: Reconciliation) -> list[_Claim]:
-    """A letter with any replaced line must not be sent."""
+    """A letter with any replaced or since credited line must not be sent."""
     overcharged = [line for line in result.lines if line.verdict == "overcharged"]
-    providers = {line.provider for line in overcharged} - {line.provider for line in overcharged if not line.is_claimed}
+    outdated = {line.provider for line in overcharged if line.replaced_by or line.credited_by}
+    providers = {line.provider for line in overcharged} - outdated
     letters = ((provider, stored_letter(store, result, provider)) for provider in sorted(providers))
     return [_Claim(result.id, name, text, stored_listing(store, result, name, text)) for name, text in letters if text]
 

@@ -66,6 +66,17 @@ def test_a_claim_can_be_read_and_downloaded_until_a_corrected_export_replaces_it
         see(page, "a later export replaced it")
 
 
+def test_a_letter_that_was_since_credited_is_not_offered(tmp_path):
+    reconcile(tmp_path, "first.csv", stored([priced_call("openai")]), doubled)
+    (tmp_path / "refund.csv").write_text("start_time,amount_value,line_item\n2026-12-20,-0.02,Credit")
+    run("reconcile", tmp_path / "refund.csv")
+    with dashboard_of(tmp_path) as (dashboard, _):
+        text = text_of(dashboard.get("/invoices"))
+    assert "overcharged $0.03 after $0.02 already credited" in text
+    assert "inferock claim --since 2026-12-15" in text
+    assert "ready to send" not in text
+
+
 def test_a_lost_csv_is_said_and_a_partly_replaced_letter_is_not_offered(tmp_path):
     calls = stored([priced_call("openai", started_at=NOON.replace(day=day)) for day in (14, 15)])
     reconcile(tmp_path, "![x](y)<i>.csv", calls, doubled)
