@@ -8,13 +8,16 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from pytest_inferock.core.names import Provider
+from pytest_inferock.core.text import excerpt
 from pytest_inferock.pricing.names import plain_name, undated
-from pytest_inferock.reconcile.model import TokenClass
-from pytest_inferock.reconcile.skus import gemini_name
+from pytest_inferock.reconcile.exports.skus import gemini_name
+from pytest_inferock.reconcile.model import Place, TokenClass
 
 # What an export that is not grouped by model calls its total, and its rows that are not a model's tokens.
 ALL_MODELS = "all models"
 OTHER_CHARGES = "other charges"
+# Ends the key of a model's batch work.
+BATCH = " (batch)"
 
 _STAGES = ("latest", "preview", "exp")
 
@@ -66,6 +69,12 @@ class Day(NamedTuple):
 Key = tuple[Day, str]
 
 
+def place_of(key: Key) -> Place:
+    """As a line of the result has it."""
+    day, model = key
+    return day.provider, day.date, excerpt(model, 100)
+
+
 @lru_cache(maxsize=4096)
 def model_key(provider: Provider, name: str, batch: bool = False) -> str:
     """Snapshots of a model share one key. Batch work has its own, because it is billed apart.
@@ -73,7 +82,7 @@ def model_key(provider: Provider, name: str, batch: bool = False) -> str:
     A wrong key can lose a proof but cannot make a false claim, since token counts must still agree.
     """
     key = BILLERS[provider].model_name(re.sub(r"[\s_]+", "-", plain_name(name.rstrip("."))))
-    return f"{key} (batch)" if batch else key
+    return key + BATCH if batch else key
 
 
 @lru_cache(maxsize=4096)

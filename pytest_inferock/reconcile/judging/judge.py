@@ -4,15 +4,16 @@ from decimal import Decimal
 from math import gcd
 from typing import Literal, NamedTuple
 
+from pytest_inferock.core.encoding import digest
 from pytest_inferock.core.money import PRICING_UNKNOWN, ZERO, exact_usd
-from pytest_inferock.core.text import count, excerpt
+from pytest_inferock.core.text import count
 from pytest_inferock.grading.charge import TOLERANCE
-from pytest_inferock.reconcile.billed import Billed, sides
-from pytest_inferock.reconcile.billers import OTHER_CHARGES, Key
-from pytest_inferock.reconcile.buckets import Bucket
-from pytest_inferock.reconcile.figures import Amount, Figures
+from pytest_inferock.reconcile.exports.billers import OTHER_CHARGES, Key, place_of
+from pytest_inferock.reconcile.exports.figures import Amount, Figures, sides
+from pytest_inferock.reconcile.judging.billed import Billed
+from pytest_inferock.reconcile.judging.buckets import Bucket
+from pytest_inferock.reconcile.judging.recorded import RecordedTotals, tokens_like
 from pytest_inferock.reconcile.model import CLASS_TITLES, ClassFigures, Line, RateCheck, TokenClass, Verdict
-from pytest_inferock.reconcile.recorded import RecordedTotals, tokens_like
 
 # Whose traffic the export's tokens are: exactly the recorded calls', more than theirs, less, or not stated.
 Traffic = Literal["ours", "more", "less", "unknown"]
@@ -56,7 +57,7 @@ def judge(billed: Billed, bucket: Bucket, doubt: str | None) -> Ruling:
     if not bucket.is_priced:
         return unproven(doubt or PRICING_UNKNOWN)
     if total.allows(bucket.expected_usd):
-        return _agreeing(figures, bucket, total, traffic)
+        return _agreeing(billed, bucket, total, traffic)
     if traffic == "unknown":
         return _amount_only(total.usd - bucket.expected_usd, figures)
     if doubt:
@@ -65,12 +66,12 @@ def judge(billed: Billed, bucket: Bucket, doubt: str | None) -> Ruling:
 
 
 def make_line(key: Key, ruling: Ruling, figures: Figures, summed: RecordedTotals) -> Line:
-    day, model = key
+    provider, day, model = place_of(key)
     return Line(
-        provider=day.provider,
-        day=day.date,
-        zone=day.biller.zone_title,
-        model=excerpt(model, 100),
+        provider=provider,
+        day=day,
+        zone=key[0].biller.zone_title,
+        model=model,
         verdict=ruling.verdict,
         reason=ruling.reason,
         billed_requests=figures.requests,
@@ -81,6 +82,8 @@ def make_line(key: Key, ruling: Ruling, figures: Figures, summed: RecordedTotals
         unseen_usd=ruling.unseen_usd,
         classes=[] if model == OTHER_CHARGES else compare_classes(figures, summed),
         rates=ruling.rates,
+        credit_usd=figures.credit_usd,
+        scopes=sorted(f"{scope.partition('=')[0]}={digest(scope)[-12:]}" for scope in figures.scopes),
     )
 
 
@@ -119,7 +122,7 @@ def compare_classes(figures: Figures, summed: RecordedTotals) -> list[ClassFigur
                     recorded_tokens=recorded.get(name),
                     billed_usd=amount.usd if amount else None,
                     expected_usd=expected,
-                    differs=miscounted or (mispriced and not figures.credit_usd),
+                    differs=miscounted or (mispriced and not figures.reductions_usd),
                 )
             )
     return compared
@@ -129,13 +132,19 @@ def unproven(why: str) -> Ruling:
     return Ruling("unproven", f"No claim either way: {why}.")
 
 
+def _unknown_usage(bucket: Bucket) -> str:
+    return f"the usage of {count(bucket.unknown_usage, 'call')} is unknown"
+
+
 def _doubt(billed: Billed, bucket: Bucket) -> str | None:
     if bucket.unknown_usage:
-        return f"the usage of {count(bucket.unknown_usage, 'call')} is unknown"
+        return _unknown_usage(bucket)
     if bucket.unpriced:
         return PRICING_UNKNOWN
-    if billed.figures.credit_usd:
-        return f"credits or discounts of {exact_usd(billed.figures.credit_usd)} apply"
+    if billed.figures.reductions_usd:
+        return f"credits or discounts of {exact_usd(billed.figures.reductions_usd)} apply"
+    if billed.may_be_credited:
+        return "a credit that day names no model"
     if billed.is_paired and (bucket.may_leave or bucket.may_arrive):
         return f"{NEAR_MIDNIGHT}, and the two exports need not agree on which"
     return billed.figures.doubt or bucket.doubt
@@ -146,7 +155,7 @@ def _other_traffic(figures: Figures, bucket: Bucket, traffic: Traffic) -> Ruling
         fewer = "the export has fewer tokens than were recorded, so it lacks some of these calls"
         return unproven(NEAR_MIDNIGHT if bucket.may_leave else fewer)
     if bucket.unknown_usage:
-        return unproven(f"the usage of {count(bucket.unknown_usage, 'call')} is unknown")
+        return unproven(_unknown_usage(bucket))
     if bucket.may_arrive:
         return unproven(NEAR_MIDNIGHT)
     unseen = max(figures.usd - bucket.expected_usd, ZERO) if bucket.is_priced else ZERO
@@ -165,7 +174,7 @@ def _tokens_only(figures: Figures, bucket: Bucket, traffic: Traffic) -> Ruling:
 
 def _amount_only(excess: Decimal, figures: Figures) -> Ruling:
     missing = "with no token counts beside it, the amount shows nothing about whose calls it paid for"
-    if excess < 0 or figures.doubt or figures.credit_usd:
+    if excess < 0 or figures.doubt or figures.reductions_usd:
         return unproven(figures.doubt or missing)
     reason = f"More than the recorded calls cost, but {missing}. A usage export grouped by model would."
     return Ruling("unseen", reason, unseen_usd=excess)
@@ -175,8 +184,8 @@ def _differs(figures: Figures, bucket: Bucket) -> bool:
     return not bucket.waived.calls and any(row.differs for row in compare_classes(figures, bucket))
 
 
-def _agreeing(figures: Figures, bucket: Bucket, total: Amount, traffic: Traffic) -> Ruling:
-    expected = bucket.expected_usd
+def _agreeing(billed: Billed, bucket: Bucket, total: Amount, traffic: Traffic) -> Ruling:
+    figures, expected = billed.figures, bucket.expected_usd
     if _differs(figures, bucket):
         if traffic == "unknown":
             return unproven("the total agrees but its classes do not, and there are no token counts beside it")
@@ -186,7 +195,7 @@ def _agreeing(figures: Figures, bucket: Bucket, total: Amount, traffic: Traffic)
     is_precise = margin <= expected * TOLERANCE or margin < bucket.cache_discount_usd or bucket.quoted == bucket.calls
     corrects = bucket.proven == bucket.calls and not total.allows(bucket.proven_usd)
     agree = "The amounts agree." if total.usd == expected else "The amounts agree, up to the export's rounding."
-    if figures.doubt or figures.credit_usd:
+    if figures.doubt or figures.reductions_usd or billed.may_be_credited:
         return Ruling("matched", agree)
     if is_precise or corrects:
         return Ruling("matched", agree, charged_usd=expected)
@@ -208,12 +217,12 @@ def _disagreeing(billed: Billed, bucket: Bucket, total: Amount) -> Ruling:
         return unproven(billed.gap)
     if not expected:
         return unproven("the recorded calls should be free, and the amount is not their list price")
-    if total.low > expected * (1 + TOLERANCE):
+    if total.is_over(expected):
         reason = f"{same}, and the amount is {excess / expected:.1%} above their price."
         return Ruling("overcharged", reason, excess, charged_usd=total.usd)
     if excess < 0 and billed.is_early:
         return unproven("the costs were saved before that day ended, and may lag the usage")
-    if total.high < expected * (1 - TOLERANCE):
+    if total.is_under(expected):
         reason = f"{same}, and the amount is {-excess / expected:.1%} below their price. A discount may apply."
         return Ruling("undercharged", reason, excess, charged_usd=total.usd)
     reason = f"The amount is {exact_usd(abs(excess))} {'above' if excess > 0 else 'below'} the price, within {PERCENT}"
