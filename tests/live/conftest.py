@@ -1,4 +1,4 @@
-"""Consent for the live tests, and their one run. docs/live.md has the commands.
+"""Consent for the live tests, and their one run. docs/limits.md has the commands.
 
 Everything is sent before the first test starts, since the project's conftest.py then takes the keys away.
 """

@@ -10,6 +10,8 @@ pytestmark = pytest.mark.live
 
 
 def test_the_billing_routes_answer(fetched):
+    """The routes take our key, headers, grouping and paging."""
+
     def compare(fetched):
         return not fetched.result and ("every page of usage and costs", fetched.said)
 
@@ -17,6 +19,8 @@ def test_the_billing_routes_answer(fetched):
 
 
 def test_every_billing_row_is_read(fetched):
+    """We can read every row, including OpenAI's `line_item` for the kinds of work that your account did."""
+
     def compare(fetched):
         odd = [note for note in fetched.result.notes if note.startswith("Set aside")]
         return odd and ("no row set aside", " ".join(odd))
@@ -25,6 +29,8 @@ def test_every_billing_row_is_read(fetched):
 
 
 def test_days_are_utc(fetched):
+    """A day starts at midnight UTC."""
+
     def compare(start):
         moment = datetime.fromtimestamp(start, UTC) if isinstance(start, int) else datetime.fromisoformat(start)
         in_utc = moment.astimezone(UTC) if moment.tzinfo else moment
@@ -35,6 +41,7 @@ def test_days_are_utc(fetched):
 
 
 def test_billed_rates_are_the_price_tables(fetched):
+    """Billed dollars agree with the price table."""
     lines = (
         {f"{line.model} on {line.day}, {line.verdict}": line for line in fetched.result.lines} if fetched.rows else {}
     )
@@ -49,6 +56,8 @@ def test_billed_rates_are_the_price_tables(fetched):
 
 
 def test_a_final_day_holds_the_recorded_tokens(fetched):
+    """A day that we take as final holds the tokens that were recorded. To test the 4-hour lag, run it just after 04:00 UTC."""
+
     def compare(day):
         recorded = fetched.recorded_tokens[day]
         billed = sum(line.billed_tokens for line in fetched.result.lines if line.day == day)

@@ -1,4 +1,4 @@
-"""What the requests, the readers, the cap and the recounts assume of each provider. docs/live.md lists them."""
+"""What the requests, the readers, the cap and the recounts assume of each provider."""
 
 import json
 from collections import Counter
@@ -44,6 +44,8 @@ def start_of(exchange):
 
 
 def test_every_request_is_accepted(observed):
+    """The default model exists, and takes our address, key header, effort, schema, tool, cache marker and OpenRouter pin."""
+
     def answered(each):
         return each.call.outcome not in ("delivered", "cut") and ("a reply that we can read", start_of(each.exchange))
 
@@ -57,26 +59,32 @@ def test_every_request_is_accepted(observed):
 
 
 def test_streams_end_with_their_marker(observed):
+    """Text and tool-call streams end with the marker that we look for."""
     streams = [each for each in observed.attempts if each.reply.streamed]
     expect(streams, without("an end marker", "STREAM_TERMINATION"), needs="a stream that began")
 
 
 def test_usage_is_reported_and_adds_up(observed):
+    """Usage is reported, and its parts add up as we read them."""
     expect(delivered(observed), without("usage that adds up", "USAGE_ANOMALY"), needs="a reply")
 
 
 def test_the_suite_gets_the_answers_that_it_demands(observed):
+    """A hosted model answers the suite's prompts correctly, with no refusal or cut."""
     codes = ("BROKEN_OUTPUT", "TOOL_CALL_INVALID", "FACTUALITY_KNOWN_ANSWER_FAIL", "REFUSAL_BILLED", "BILLED_EMPTY")
     compare = without("a right and whole answer", *codes, "TRUNCATED", "RUNAWAY_OUTPUT", "SECRET_LEAK")
     expect([each for each in delivered(observed) if each not in at_the_limit(observed)], compare, needs="a reply")
 
 
 def test_the_model_and_host_that_answer_are_those_asked_for(observed):
+    """The served model's name, any redirect and OpenRouter's host are ones that we know."""
     named = [each for each in delivered(observed) if "model" in each.call.checks]
     expect(named, without(observed.part.model, "SERVED_MODEL_MISMATCH"), needs="a reply that names its model")
 
 
 def test_every_call_has_a_whole_price(observed):
+    """The served model and tier have a price."""
+
     def compare(each):
         call = each.call
         why = call.unpriced_reason or (call.price and call.price.left_out) or "its usage is partial"
@@ -86,6 +94,8 @@ def test_every_call_has_a_whole_price(observed):
 
 
 def test_no_call_costs_more_than_was_reserved(observed):
+    """A call's reservation covers its cost, so the cap holds."""
+
     def compare(each):
         cost, reserved = each.call.cost_usd, each.exchange.origin.reserved_usd
         return cost > reserved and (f"at most ${reserved}", f"${cost} for {each.call.usage}")
@@ -98,6 +108,8 @@ def at_the_limit(observed):
 
 
 def test_a_long_reply_stops_at_its_limit_and_says_so(observed):
+    """The output limit includes reasoning, and a cut reply ends within 64 tokens of it."""
+
     def compare(each):
         limit, billed, choice = each.request.max_output_tokens, each.call.usage.output, each.reply.choices[0]
         return not (choice.finish == "length" and limit - 64 <= billed <= limit) and (
@@ -109,6 +121,8 @@ def test_a_long_reply_stops_at_its_limit_and_says_so(observed):
 
 
 def test_no_reasoning_is_billed_at_effort_none(observed):
+    """Effort `none` bills no reasoning."""
+
     def compare(each):
         return each.call.usage.reasoning and ("0 reasoning tokens", each.call.usage.reasoning)
 
@@ -117,6 +131,7 @@ def test_no_reasoning_is_billed_at_effort_none(observed):
 
 
 def test_a_repeated_prefix_is_read_from_the_cache(observed):
+    """The suite's prefix is long enough to be cached. Gemini promises no hit, so try it twice."""
     repeats = [each.call.usage for each in metered(observed) if each.exchange.contract.repeated_prefix]
 
     def compare(_):
@@ -126,15 +141,19 @@ def test_a_repeated_prefix_is_read_from_the_cache(observed):
 
 
 def test_billed_input_is_within_the_recount_or_bound(observed):
+    """Billed input stays within the recount or bound."""
     expect(metered(observed), without("input within the tolerance", "INPUT_OVERCOUNT"), needs="a reply with usage")
 
 
 def test_billed_output_is_within_the_recount_or_bound(observed):
+    """Billed output stays within the recount or bound, in Japanese, Hindi and Russian too."""
     codes = ("OUTPUT_OVERCOUNT", "OPENAI_TOKEN_RECOUNT_MISMATCH", "ANTHROPIC_TOKEN_CROSSCHECK")
     expect(metered(observed), without("output within the tolerance", *codes), needs="a reply with usage")
 
 
 def test_the_token_counter_agrees_with_the_bill(observed):
+    """The free token counter answers, within 3% and 64 tokens of the bill."""
+
     def compare(each):
         counted, billed = each.exchange.counted_input, each.call.usage.input
         if counted is None:
@@ -147,6 +166,7 @@ def test_the_token_counter_agrees_with_the_bill(observed):
 
 
 def test_o200k_is_the_models_tokenizer(observed):
+    """An OpenAI model that tiktoken does not know uses o200k."""
     checks = Counter(check for each in metered(observed) for check in each.call.checks)
 
     def compare(_):
@@ -161,6 +181,7 @@ def test_o200k_is_the_models_tokenizer(observed):
 
 
 def test_claudes_counter_can_be_calibrated(observed):
+    """Claude's counter follows the local tokenizer within 16 tokens on short replies."""
     recounts = [each.call.recount for each in metered(observed) if each.call.recount]
     counted = [(each.local, each.counted) for each in recounts if each.counted is not None]
     short = [(local, tokens) for local, tokens in counted if local <= 64]
@@ -175,6 +196,8 @@ def test_claudes_counter_can_be_calibrated(observed):
 
 
 def test_the_stated_charge_is_the_list_price(observed):
+    """OpenRouter's stated charge is within 3% of our price."""
+
     def compare(each):
         charged, listed = each.call.charge.usd, each.call.price.expected_usd
         return abs(charged - listed) > listed * Decimal("0.03") and (f"${listed} ± 3%", f"${charged}")
@@ -184,6 +207,7 @@ def test_the_stated_charge_is_the_list_price(observed):
 
 
 def test_replies_carry_the_marks_that_show_whose_an_error_is(observed):
+    """Replies carry the request id and edge headers by which we attribute an error."""
     marks = observed.part.entry.marks
     # A gateway passes the request id on, but has an edge of its own.
     wanted = [group for group in (marks.request_id, observed.official and marks.edge) if group]
@@ -200,6 +224,8 @@ def test_replies_carry_the_marks_that_show_whose_an_error_is(observed):
 
 
 def test_a_wrong_key_is_told_from_a_providers_fault(observed):
+    """A wrong key reads as your error, and not the provider's."""
+
     def compare(_):
         failure = failure_of(observed.with_wrong_key)
         read_as = failure and (failure.owner, failure.kind)
@@ -212,6 +238,8 @@ def test_a_wrong_key_is_told_from_a_providers_fault(observed):
 
 
 def test_openrouters_record_agrees_with_its_reply(observed):
+    """OpenRouter's `/generation` has a call within a minute, with the same cost and a time in UTC."""
+
     def compare(_):
         call, status, text = observed.generation
         charged = call.charge and call.charge.usd

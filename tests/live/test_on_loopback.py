@@ -1,4 +1,4 @@
-"""The live tests themselves, run as docs/live.md says, against simulated providers on loopback."""
+"""The live tests themselves, run as docs/limits.md says, against simulated providers on loopback."""
 
 import json
 import re
@@ -228,8 +228,3 @@ def test_each_billing_test_fails_with_what_differed(billing, tmp_path):
     assert "was refused" in ran.results["test_the_billing_routes_answer[openrouter]"][1]
     assert "at least the 34,000 tokens" in ran.results["test_a_final_day_holds_the_recorded_tokens[anthropic]"][1]
     assert not any(value in ran.output for name, value in billing.env.items() if name.endswith("KEY"))
-
-
-def test_the_page_lists_every_test():
-    page = (HERE.parents[1] / "docs" / "live.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"`(test_\w+)`", page)) == names_in(MODEL_CALLS) | names_in(BILLING)
