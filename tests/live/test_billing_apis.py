@@ -56,7 +56,7 @@ def test_billed_rates_are_the_price_tables(fetched):
 
 
 def test_a_final_day_holds_the_recorded_tokens(fetched):
-    """A day that we take as final holds the tokens that were recorded. To test the 4-hour lag, run it just after 04:00 UTC."""
+    """A day that we take as final holds the recorded tokens. Run it just after 04:00 UTC to test the lag."""
 
     def compare(day):
         recorded = fetched.recorded_tokens[day]

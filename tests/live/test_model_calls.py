@@ -44,7 +44,7 @@ def start_of(exchange):
 
 
 def test_every_request_is_accepted(observed):
-    """The default model exists, and takes our address, key header, effort, schema, tool, cache marker and OpenRouter pin."""
+    """The default model takes our address, key header, effort, schema, tool, cache marker and OpenRouter pin."""
 
     def answered(each):
         return each.call.outcome not in ("delivered", "cut") and ("a reply that we can read", start_of(each.exchange))
