@@ -232,6 +232,7 @@ class Call(Struct, kw_only=True, omit_defaults=True, gc=False):
     source: str | None = None
     # The suite task, agent exercise or test that made it.
     task: str | None = None
+    # In an agent run: the agent's own call, or a suite task sent afterwards.
     traffic: Literal["organic", "fill"] | None = None
     # Answered by a mock or a cassette: graded, but not spend.
     mocked: bool = False

@@ -21,6 +21,7 @@ from pytest_inferock.suite.model import Suite, SuiteCall, Task
 
 VERSION = "inferock-coverage-suite-v1"
 # Changing any prompt changes this, and makes every baseline stale.
+# After such a change, run tests/suite/test_manifest.py and record the shipped baseline with scripts/llama.py.
 PINNED_HASH = "sha256:3a31c40768b190c5d8bac2f6d01be94c8f34455a2b573feaba77c276f2484a7c"
 # How the hash spells "needs no particular wire". Users' baselines hold the hash, so a new wire is not added here.
 _ANY_WIRE = ("openai_chat", "anthropic_messages", "gemini_generate", "openrouter_chat")
