@@ -1,4 +1,4 @@
-"""The drift baseline: a model's first complete battery results, in a small file that CI can commit or cache."""
+"""The drift baseline: a model's first complete battery results, in a small file to commit or keep in CI."""
 
 import re
 from dataclasses import dataclass
@@ -58,7 +58,7 @@ def extend_drift_baselines(settings: Settings, run: Run, results: dict[Provider,
             write_file(path, to_pretty_json(baseline))
             sentences.append(
                 f"{TITLES[planned.provider]} drift baseline: run {len(baseline.runs)} of {BASELINE_RUNS} is saved in "
-                f"{path}. Commit or cache that file."
+                f"{path}. Commit that file, or keep it in a CI artifact."
             )
     return sentences
 

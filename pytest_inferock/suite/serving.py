@@ -72,7 +72,7 @@ def extend_serving_baselines(settings: Settings, planned: Planned, run_id: str, 
             write_file(path, to_json(fingerprints) + b"\n")
             yield (
                 f"{TITLES[planned.provider]} fingerprint: run {len(fingerprints.runs)} of {BASELINE_RUNS} is saved in "
-                f"{path}. Commit or cache that file."
+                f"{path}. Commit that file, or keep it in a CI artifact."
             )
 
 
