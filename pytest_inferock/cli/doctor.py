@@ -15,8 +15,8 @@ import click
 import msgspec
 
 from pytest_inferock.cli.options import screen
-from pytest_inferock.cli.proxying import INSTALL_SERVE, has_serve_extra
-from pytest_inferock.core.errors import ExitCode, InferockError, SettingsError, StoreError
+from pytest_inferock.cli.proxying import has_serve_extra
+from pytest_inferock.core.errors import ExitCode, InferockError, SettingsError, StoreError, needs_extra
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.money import PRICING_UNKNOWN, exact_usd
 from pytest_inferock.core.secrets import redact
@@ -66,7 +66,7 @@ def command() -> ExitCode:
     except StoreError as error:
         page.problem("price file", error)
     page.row("prices", partial(_price_age, settings))
-    page.row("proxy", lambda: "installed" if has_serve_extra() else f"needs the `serve` extra. {INSTALL_SERVE}")
+    page.row("proxy", lambda: "installed" if has_serve_extra() else needs_extra("It", "serve"))
     for entry in registry(settings).values():
         if entry.by_default or entry.id in settings.providers:
             _show_provider(page, entry, settings)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pytest_inferock.core.errors import Refused
+from pytest_inferock.core.errors import Refused, needs_extra
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.labels import Labels
 from pytest_inferock.core.money import parse_usd
@@ -21,8 +21,6 @@ from pytest_inferock.records.reason import Reason
 
 if TYPE_CHECKING:
     from pytest_inferock.proxy.server import Proxy
-
-INSTALL_SERVE = 'Install it with `pip install "pytest-inferock[serve]"`, or `pip install ".[serve]"` in a clone.'
 
 cap_option = click.option(
     "--spend-cap",
@@ -51,7 +49,7 @@ def has_serve_extra() -> bool:
 
 def require_serve_extra() -> None:
     if not has_serve_extra():
-        raise Refused(f"The proxy needs the `serve` extra. {INSTALL_SERVE}")
+        raise Refused(needs_extra("The proxy", "serve"))
 
 
 def say(message: str) -> None:

@@ -38,6 +38,10 @@ class Refused(InferockError):
     pass
 
 
+def needs_extra(what: str, extra: str) -> str:
+    return f'{what} needs the `{extra}` extra. Install it with `pip install "pytest-inferock[{extra}]"`.'
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else all of them."""
     from difflib import get_close_matches

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_inferock.core.errors import SettingsError
+from pytest_inferock.core.errors import SettingsError, needs_extra
 from pytest_inferock.core.secrets import Secret
 
 # What a signature adds to a request, besides Authorization.
@@ -28,9 +28,7 @@ class Signer:
             from botocore.exceptions import BotoCoreError, ClientError
             from botocore.session import Session
         except ImportError:
-            raise SettingsError(
-                'Signing for AWS needs the `bedrock` extra: `pip install "pytest-inferock[bedrock]"`.'
-            ) from None
+            raise SettingsError(needs_extra("Signing for AWS", "bedrock")) from None
         key_id, secret, token = (each.reveal() for each in self._static)
         try:
             with self._lock:

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from pytest_inferock.core.encoding import to_json
+from pytest_inferock.core.errors import needs_extra
 from pytest_inferock.wire.bodies import decoded
 from pytest_inferock.wire.errors import Corrupt, OverLimit
 from pytest_inferock.wire.shapes import NotAnObject, Shape, parse
 
 # A frame's lengths, and then the name of its first header.
 OPENING = re.compile(rb"\x00.{11,40}?:(?:event|message|content|exception|error)-", re.DOTALL)
-NEEDS_BOTOCORE = "reading Bedrock's streams needs botocore: pip install 'pytest-inferock[bedrock]'"
+NEEDS_BOTOCORE = needs_extra("reading a Bedrock stream", "bedrock").removesuffix(".")
 # botocore copies what is left of its buffer after each frame.
 _PIECE = 2**16
 

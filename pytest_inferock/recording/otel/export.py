@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 
-from pytest_inferock.core.errors import InferockError, Refused
+from pytest_inferock.core.errors import InferockError, Refused, needs_extra
 from pytest_inferock.ledger.build import build_ledger
 from pytest_inferock.ledger.repeats import DistinctCalls
 from pytest_inferock.records.call import Call
@@ -33,10 +33,7 @@ class _Export:
         try:
             from pytest_inferock.recording.otel.collector import Collector
         except ImportError:
-            raise Refused(
-                "Exporting to OpenTelemetry needs the `otel` extra. "
-                'Install it with `pip install "pytest-inferock[otel]"`, or `pip install ".[otel]"` in a clone.'
-            ) from None
+            raise Refused(needs_extra("Exporting to OpenTelemetry", "otel")) from None
         self._collector = Collector()
         self._simulated = simulated
         self._disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"

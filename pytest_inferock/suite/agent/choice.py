@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_inferock.core.errors import Refused
+from pytest_inferock.core.errors import Refused, needs_extra
 from pytest_inferock.core.home import Home
 from pytest_inferock.suite.agent import opencode
 from pytest_inferock.suite.agent.install import Install, pinned_build
@@ -24,9 +24,7 @@ class AgentChoice:
         if os.name != "posix":
             raise Refused("The agent generator needs Linux or macOS. Use WSL, or the built-in generator.")
         if find_spec("aiohttp") is None:
-            raise Refused(
-                'The agent generator needs the proxy. Install it with `pip install "pytest-inferock[serve]"`.'
-            )
+            raise Refused(needs_extra("The agent generator", "serve"))
         self._home = home
         self._environ = environ
         self._agent = (

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from msgspec.structs import replace
 
-from pytest_inferock.core.errors import Refused, SettingsError
+from pytest_inferock.core.errors import Refused, SettingsError, needs_extra
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.secrets import Secret, redact
 from pytest_inferock.core.settings import Pin, Settings
@@ -142,6 +142,6 @@ def _require_keys(accesses: list[Access]) -> None:
         )
     for access in accesses:
         if access.entry.signs_as and not find_spec("botocore"):
-            raise SettingsError(f"{access.entry.title} needs an extra: `pip install 'pytest-inferock[bedrock]'`.")
+            raise SettingsError(needs_extra(access.entry.title, "bedrock"))
         # Whatever stops a signature should be heard before the run, not from each of its calls.
         request_headers(access, "POST", access.base_url, {}, b"")
