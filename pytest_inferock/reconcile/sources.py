@@ -68,6 +68,7 @@ SOURCES: dict[Provider, Source] = {
         ("ANTHROPIC_ADMIN_KEY", "ANTHROPIC_ADMIN_API_KEY"),
         "an Admin key, or another key that is not tied to a workspace",
         ("sk-ant-",),
+        # These routes refuse organizations with HIPAA readiness, which must export from the console.
         (
             Route("usage", "/v1/organizations/analytics/usage", _ANTHROPIC | {"group_by[]": _ANTHROPIC_GROUPS}),
             Route(

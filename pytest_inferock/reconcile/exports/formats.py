@@ -1,4 +1,10 @@
-"""The exports that are read, and the columns that identify each."""
+"""The exports that are read, and the columns that identify each.
+
+Sources, read 2027-01-02: the SDKs' types, Anthropic's guide for its older reports, and third parties' parsers and
+fixtures for the CSV files and OpenRouter's /generation. No provider confirms how batch work is named, that Anthropic
+rounds to the nearest cent, that Google's input SKUs leave out cached tokens, or that OpenRouter's `created_at` is UTC
+and its `cost_total` net of the cache discount. Headers are known only in English.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
