@@ -6,14 +6,13 @@ from decimal import Decimal
 
 from pytest_inferock.core.money import PRICING_UNKNOWN, ZERO
 from pytest_inferock.grading.charge import TOLERANCE, overcharge
-from pytest_inferock.reconcile.billers import ALL_MODELS, Key
-from pytest_inferock.reconcile.buckets import key_of
-from pytest_inferock.reconcile.evidence import Evidence
-from pytest_inferock.reconcile.figures import Amount, Figures, Row, add_each
-from pytest_inferock.reconcile.generations import Generations
-from pytest_inferock.reconcile.judge import PERCENT, UNBILLED, UNSEEN, Ruling, make_line, unproven
-from pytest_inferock.reconcile.model import Line, Verdict
-from pytest_inferock.reconcile.recorded import (
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, Key
+from pytest_inferock.reconcile.exports.figures import Amount, Figures, Row, add_each
+from pytest_inferock.reconcile.exports.generations import Generations
+from pytest_inferock.reconcile.judging.buckets import key_of
+from pytest_inferock.reconcile.judging.evidence import Evidence
+from pytest_inferock.reconcile.judging.judge import PERCENT, UNBILLED, UNSEEN, Ruling, make_line, unproven
+from pytest_inferock.reconcile.judging.recorded import (
     Expectation,
     Recorded,
     RecordedTotals,
@@ -24,6 +23,7 @@ from pytest_inferock.reconcile.recorded import (
     tokens_of,
     was_rejected,
 )
+from pytest_inferock.reconcile.model import Line, Verdict
 from pytest_inferock.records.call import Call, Charge
 
 _JOINED = "Joined by generation id"
@@ -60,7 +60,10 @@ class ByCall:
             total = figures and figures.total
             stands = call.charge and call.charge.source != "reply" and total and total.allows(call.charge.usd)
             self._evidence.prove(recorded, call.charge.usd if stands and call.charge else usd, listed.source)
-            self._evidence.note_proven(key, 1, exposure_of(call))
+            # The day's other calls may be in another export, whose proof stands.
+            if call.charge and overcharge(call, call.charge):
+                self._evidence.restated.add(key)
+            self._evidence.note_proven(1, exposure_of(call))
             if ruling.verdict == "overcharged":
                 self._evidence.list_overcharge(call, usd, usd - ruling.overcharge_usd, is_share=False)
         self._add(key, ruling, figures).add(call, expected)
@@ -100,16 +103,15 @@ def _judge(row: Row, recorded: Recorded, expected: Expectation | None) -> Ruling
     if doubt := figures.doubt or (_unsure(row, call, expected) if quoted is None else None):
         return unproven(doubt)._replace(charged_usd=usd if expected.doubt and not figures.doubt else None)
     least = usd if usd == quoted else total.low
+    excess = overcharge(call, Charge(usd, quoted_usd=quoted))
     if overcharge(call, Charge(least, quoted_usd=quoted)):
-        excess = overcharge(call, Charge(usd, quoted_usd=quoted))
         return Ruling("overcharged", f"{_JOINED}, and charged over {PERCENT} too much.", excess, charged_usd=usd)
-    if total.high < expected.usd * (1 - TOLERANCE):
+    if total.is_under(expected.usd):
         return Ruling(
             "undercharged", f"{_JOINED}, and charged less than expected.", usd - expected.usd, charged_usd=usd
         )
-    rounding_tips_it = overcharge(call, Charge(usd, quoted_usd=quoted))
     reason = f"{_JOINED}. The amounts are within {PERCENT} and the export's rounding."
-    return Ruling("differs", reason, charged_usd=None if rounding_tips_it else usd)
+    return Ruling("differs", reason, charged_usd=None if excess else usd)
 
 
 def _unsure(row: Row, call: Call, expected: Expectation) -> str | None:

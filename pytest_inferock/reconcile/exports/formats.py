@@ -1,13 +1,19 @@
-"""The exports that are read, and the columns that identify each."""
+"""The exports that are read, and the columns that identify each.
+
+Sources, read 2027-01-02: the SDKs' types, Anthropic's guide for its older reports, and third parties' parsers and
+fixtures for the CSV files and OpenRouter's /generation. No provider confirms how batch work is named, that Anthropic
+rounds to the nearest cent, that Google's input SKUs leave out cached tokens, or that OpenRouter's `created_at` is UTC
+and its `cost_total` net of the cache discount. Headers are known only in English.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pytest_inferock.core.names import Provider
-from pytest_inferock.reconcile import rows
-from pytest_inferock.reconcile.figures import Row
-from pytest_inferock.reconcile.record import Record
+from pytest_inferock.reconcile.exports import rows
+from pytest_inferock.reconcile.exports.figures import Row
+from pytest_inferock.reconcile.exports.record import Record
 
 
 class Format(NamedTuple):

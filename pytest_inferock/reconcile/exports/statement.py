@@ -12,14 +12,14 @@ from msgspec import Struct
 from pytest_inferock.core.errors import InputError
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.text import count
-from pytest_inferock.reconcile.billers import ALL_MODELS, OTHER_CHARGES, Day
-from pytest_inferock.reconcile.figures import MEDIA, Figures, Row, add_each
-from pytest_inferock.reconcile.files import Export
-from pytest_inferock.reconcile.formats import Format
-from pytest_inferock.reconcile.generations import Generations
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, OTHER_CHARGES, Day
+from pytest_inferock.reconcile.exports.figures import MEDIA, Figures, Row, add_each
+from pytest_inferock.reconcile.exports.files import Export
+from pytest_inferock.reconcile.exports.formats import Format
+from pytest_inferock.reconcile.exports.generations import Generations
+from pytest_inferock.reconcile.exports.odd_rows import SET_ASIDE, OddRows
+from pytest_inferock.reconcile.exports.record import NOT_AVAILABLE, Record
 from pytest_inferock.reconcile.model import ExportFile
-from pytest_inferock.reconcile.odd_rows import SET_ASIDE, OddRows
-from pytest_inferock.reconcile.record import Record
 
 # Sets of a day's minutes are kept as bits.
 _MINUTES = 24 * 60
@@ -49,7 +49,8 @@ class _Part:
 
 
 class Statement:
-    def __init__(self, paths: Iterable[Path]) -> None:
+    def __init__(self, paths: Iterable[Path], key_ids: Iterable[str] = ()) -> None:
+        """`key_ids` are the keys that the exports were filtered to, if that is known."""
         self.files: list[ExportFile] = []
         self.notes: list[str] = []
         self.generations = Generations()
@@ -66,7 +67,10 @@ class Statement:
         # By kind, "usage" or "costs", and day.
         self.figures = {name: _merge(parts) for name, parts in self._parts.items() if any(p.models for p in parts)}
         unfinished = {metrics for export in exports for metrics in export.unfinished}
+        keys = {f"api_key_id={key_id.lower()}" for key_id in key_ids}
         for (kind, day), stated in self.figures.items():
+            for figures in stated.models.values():
+                figures.scopes |= keys
             is_split = day.provider == "anthropic" and kind.removesuffix("s") in unfinished
             if doubt := _SPLIT_PAGES if is_split else self._doubts.get((kind, day)):
                 stated.whole_day = False
@@ -183,7 +187,7 @@ class _Reading:
             row = form.read(record)
             self.foreign += row is None
             return row
-        if subject:
+        if subject or any(record.cells.get(column, "").lower() in NOT_AVAILABLE for column in form.figures):
             raise InputError(f"{record.where} has no figures. If the file was cut short, download it again.")
         try:
             return form.period(record)

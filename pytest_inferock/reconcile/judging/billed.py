@@ -10,9 +10,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from pytest_inferock.reconcile.billers import ALL_MODELS, OTHER_CHARGES, Day
-from pytest_inferock.reconcile.figures import Figures, Tokens
-from pytest_inferock.reconcile.statement import DayFigures, Statement
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, BATCH, OTHER_CHARGES, Day
+from pytest_inferock.reconcile.exports.figures import Figures, name_the_same_keys, sides
+from pytest_inferock.reconcile.exports.statement import DayFigures, Statement
 from pytest_inferock.store.store import Store
 
 # Two exports saved this close together saw the same traffic.
@@ -33,6 +33,8 @@ class Billed(NamedTuple):
     gap: str | None = None
     # The day was still going when the costs were saved, and they lag the usage.
     is_early: bool = False
+    # That day has a credit that names no model.
+    may_be_credited: bool = False
 
 
 class Bills:
@@ -60,10 +62,8 @@ class Bills:
             if usage and costs and model in used and model in paid:
                 billed = _pair(day, model, usage, costs, self._same_filters)
             elif stated := costs if model in paid else usage:
-                billed = Billed(_with_doubt(stated.models[model], _partial(stated)), stated.sources)
-            if credited:
-                billed = billed._replace(figures=_with_doubt(billed.figures, "a credit that day names no model"))
-            yield model, billed
+                billed = Billed(stated.models[model].doubting(_partial(stated)), stated.sources)
+            yield model, billed._replace(may_be_credited=credited)
 
     def _figures(self, kind: str, day: Day) -> DayFigures | None:
         if given := self._given.get((kind, day)):
@@ -77,17 +77,8 @@ class Bills:
         return msgspec.json.decode(body, type=DayFigures) if body else None
 
 
-def sides(tokens: Tokens) -> tuple[int, int]:
-    """All input, and all output."""
-    return sum(tokens.values()) - tokens["output"], tokens["output"]
-
-
 def _key(day: Day) -> str:
     return f"{day.provider} {day.date}"
-
-
-def _with_doubt(figures: Figures, doubt: str | None) -> Figures:
-    return replace(figures, doubt=figures.doubt or doubt)
 
 
 def _partial(stated: DayFigures) -> str | None:
@@ -96,23 +87,23 @@ def _partial(stated: DayFigures) -> str | None:
 
 def _pair(day: Day, model: str, usage: DayFigures, costs: DayFigures, same_filters: bool) -> Billed:
     used, paid = usage.models[model], costs.models[model]
+    paid = replace(paid, qualifiers=paid.qualifiers | used.qualifiers)
     if paid.tokens is not None:
         # The cost rows count their own tokens. The requests are theirs only if both exports saw the same traffic.
         same = used.tokens is not None and sides(used.tokens) == sides(paid.tokens)
         figures = replace(paid, requests=used.requests if same else None)
-        return Billed(_with_doubt(figures, _partial(costs)), costs.sources + usage.sources * same)
+        return Billed(figures.doubting(_partial(costs)), costs.sources + usage.sources * same)
     end, gap = day.midnight(1), None
     if usage.saved_at < min(end, costs.saved_at - _SAVED_TOGETHER):
         gap = "the usage export was saved before that day ended, and the costs later; save the usage again"
     elif _costs_name_other_models(usage, costs) or _costs_reach_further(used, paid):
         gap = _OTHER_SCOPE
-    # Costs of a single key must be those of the recorded calls' key.
-    elif not (same_filters or _keys(paid) == 1 or 0 < _keys(paid) == _keys(used)):
+    elif not (same_filters or name_the_same_keys(used.scopes, paid.scopes)):
         gap = _UNKNOWN_SCOPE
     doubt = used.doubt or _partial(usage) or _partial(costs)
-    if f"{model} (batch)" in usage.models.keys() - costs.models.keys():
+    if model + BATCH in usage.models.keys() - costs.models.keys():
         doubt = doubt or "the usage lists batch work apart and the costs do not"
-    figures = _with_doubt(replace(paid, tokens=used.tokens, requests=used.requests), doubt)
+    figures = replace(paid, tokens=used.tokens, requests=used.requests).doubting(doubt)
     return Billed(figures, costs.sources + usage.sources, is_paired=True, gap=gap, is_early=costs.saved_at < end)
 
 
