@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.support.environment import isolate
 
 # Each module's `measure(scratch)` yields Figures.
-GROUPS = ("suite", "proxy", "watch", "audit", "receipt", "costs_page", "commands")
+GROUPS = ("suite", "proxy", "agents", "watch", "audit", "receipt", "costs_page", "commands")
 # It takes as long as several of the others, so it runs only when it is named.
 SLOW_GROUPS = ("million",)
 

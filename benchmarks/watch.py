@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import Figure, run_python
-from benchmarks.proxy import peer
 from benchmarks.proxy_peers import PLAIN, STREAMED
+from benchmarks.proxy_servers import peer
 
 ROUNDS, WARMING_CALLS, TIMED_CALLS = 3, 50, 800
 MODES = {

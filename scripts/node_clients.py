@@ -21,13 +21,16 @@ CODEX = MODULES / ".bin" / "codex"
 
 
 def install() -> None:
-    if all((MODULES / name).exists() for name in PACKAGES):
-        return
+    if not all((MODULES / name).exists() for name in PACKAGES):
+        npm_install(FOLDER, PACKAGES)
+
+
+def npm_install(folder: Path, versions: dict[str, str]) -> None:
     if not (npm := shutil.which("npm")):
-        sys.exit("Codex and the Node SDKs are installed with npm, which is not on PATH. Install Node 20 or later.")
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock", "--prefix", FOLDER]
-    subprocess.run([npm, "install", *options, *map("@".join, PACKAGES.items())], check=True)
+        sys.exit(f"npm is not on PATH, and is needed to install {', '.join(versions)}. Install Node 20 or later.")
+    folder.mkdir(parents=True, exist_ok=True)
+    options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock", "--prefix", folder]
+    subprocess.run([npm, "install", *options, *map("@".join, versions.items())], check=True)
 
 
 if __name__ == "__main__":
