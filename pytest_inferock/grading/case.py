@@ -14,6 +14,7 @@ from pytest_inferock.records.reply import Choice, Reply
 from pytest_inferock.records.request import Request
 from pytest_inferock.records.signal import Signal
 from pytest_inferock.records.surfaces import Check
+from pytest_inferock.wire.contents import Contents
 
 
 class Case(Struct, gc=False):
@@ -25,6 +26,8 @@ class Case(Struct, gc=False):
     tokenizers: Tokenizers
     settings: Settings
     hasher: Hasher
+    # Of the request.
+    contents: Contents
     checks: list[Check] = field(default_factory=list)
     signals: list[Signal] = field(default_factory=list)
 

@@ -36,6 +36,7 @@ from pytest_inferock.records.call import Call, Charge, Failure, Outcome, Segment
 from pytest_inferock.records.exchange import Contract, Exchange
 from pytest_inferock.records.reply import Reply
 from pytest_inferock.records.request import Request
+from pytest_inferock.wire.contents import Contents
 from pytest_inferock.wire.errors import OverLimit
 from pytest_inferock.wire.paths import bare_path
 from pytest_inferock.wire.results import creates_batch, results_of
@@ -141,7 +142,8 @@ class Grader:
         if call.outcome == "queued":
             call.unpriced_reason = _STILL_QUEUED
         call.segment = _segment(request, reply, call)
-        case = Case(exchange, request, reply, call, self._tokenizers, self._settings, self._hasher)
+        contents = Contents(request.body)
+        case = Case(exchange, request, reply, call, self._tokenizers, self._settings, self._hasher, contents)
         for detect, outcomes in DETECTORS:
             if reply.outcome in outcomes:
                 detect(case)

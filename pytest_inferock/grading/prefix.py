@@ -58,7 +58,8 @@ def note_prompt(case: Case, prices: PriceBook) -> None:
     rule = rule if rule and usage.input >= rule.least_tokens else None
     try:
         split = marked or rule is not None
-        parts = Parts(request.body, _scope(case), case.hasher, split=split, marked=split and bool(request.cache_ttl))
+        scope = _scope(case, cached=split)
+        parts = Parts(case.contents, scope, case.hasher, split=split, marked=split and bool(request.cache_ttl))
     except (ValueError, RecursionError):
         return
     if marked and parts.markers:
@@ -74,7 +75,7 @@ def note_prompt(case: Case, prices: PriceBook) -> None:
         )
 
 
-def _scope(case: Case) -> object:
+def _scope(case: Case, *, cached: bool) -> object:
     """Each account, place and model has a cache of its own, and an image or citations anywhere can empty it."""
     exchange, call = case.exchange, case.call
     return (
@@ -85,7 +86,7 @@ def _scope(case: Case) -> object:
         ],
         [exchange.response_headers.get(name) for name in _ACCOUNT_HEADERS],
         (call.requested_model, call.served_model, call.served_host, case.request.media),
-        bool(_CITING.search(case.request.body)),
+        cached and bool(_CITING.search(case.request.body)),
     )
 
 

@@ -24,11 +24,10 @@ def decoded(body: bytes, headers: dict[str, str], compressed: bool) -> bytes:
         body = _decompressed(body, encodings)
     if len(body) > MAX_BODY_BYTES:
         raise OverLimit(TOO_LARGE)
-    if len(body) > MAX_OBJECTS:
-        if max(body.count(b"{"), body.count(b"[")) > MAX_OBJECTS:
-            raise OverLimit(f"a body is over the limit of {MAX_OBJECTS:,} JSON objects or arrays")
-        if body.count(b",") + body.count(b"\n") + body.count(b"\r") > MAX_SEPARATORS:
-            raise OverLimit(f"a body is over the limit of {MAX_SEPARATORS:,} values and lines")
+    if len(body) > MAX_OBJECTS and max(body.count(b"{"), body.count(b"[")) > MAX_OBJECTS:
+        raise OverLimit(f"a body is over the limit of {MAX_OBJECTS:,} JSON objects or arrays")
+    if len(body) > MAX_SEPARATORS and body.count(b",") + body.count(b"\n") + body.count(b"\r") > MAX_SEPARATORS:
+        raise OverLimit(f"a body is over the limit of {MAX_SEPARATORS:,} values and lines")
     return body
 
 

@@ -5,12 +5,17 @@ Everything is taken, keys and unknown fields included, so that a field we have n
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from pytest_inferock.records.counts import Unseen
+
+# A piece, unparsed, and its SHA-256. That has no key, so it must never be stored.
+Source = tuple[Raw, bytes]
 
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
@@ -117,24 +122,36 @@ def _is_image(node: dict[str, Any], key: str, value: str) -> bool:
 
 
 class Contents:
-    """Raises ValueError or RecursionError, as a Piece does, where the body is not JSON that we can read."""
+    """Reads a body when first asked, and only once. Raises ValueError or RecursionError if it is no JSON object."""
 
     def __init__(self, body: bytes) -> None:
-        self._members = _members(body)
+        self._body = body
+        self._lists: dict[str, list[Source]] = {}
+
+    @cached_property
+    def members(self) -> dict[str, Raw]:
+        return _members(self._body)
+
+    def items(self, name: str) -> list[Source]:
+        """Of a member that is a list."""
+        if name not in self._lists:
+            self._lists[name] = [(item, sha256(item).digest()) for item in _items(self.members[name])]
+        return self._lists[name]
 
     @property
     def unseen(self) -> Unseen | None:
-        asked = _ADDS_INPUT.keys() & self._members.keys()
-        return next((_ADDS_INPUT[name] for name in sorted(asked) if bytes(self._members[name]) not in _OFF), None)
+        asked = _ADDS_INPUT.keys() & self.members.keys()
+        return next((_ADDS_INPUT[name] for name in sorted(asked) if bytes(self.members[name]) not in _OFF), None)
 
-    def sources(self) -> Iterator[Raw]:
-        """Each piece, unparsed. A message that is sent again has the same bytes."""
-        for name, member in self._members.items():
+    def sources(self) -> Iterator[Source]:
+        """A message that is sent again has the same bytes."""
+        for name, member in self.members.items():
             start = memoryview(member)[0]
             if name == "input" and _TOKEN_IDS.match(member):
                 # A text with as many tokens.
-                yield Raw(b'"%b"' % (b" a" * (bytes(member).count(b",") + 1)))
+                text = Raw(b'"%b"' % (b" a" * (bytes(member).count(b",") + 1)))
+                yield text, sha256(text).digest()
             elif start == ord("["):
-                yield from _items(member)
+                yield from self.items(name)
             elif start in b'{"' and name != "model":
-                yield member
+                yield member, sha256(member).digest()

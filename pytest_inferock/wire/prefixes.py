@@ -6,6 +6,7 @@ Bytes are hashed as they were sent, less their cache markers, which move on with
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from hashlib import sha256
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ from msgspec import Raw, Struct
 
 from pytest_inferock.core.hashing import Hasher
 from pytest_inferock.records.asked import NO_PART, OUTLINE_CHARACTERS, SYSTEM, TOOLS
+from pytest_inferock.wire.contents import Contents
 
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGE_FIELDS = ("messages", "input", "contents")
@@ -63,28 +65,41 @@ class Marker(NamedTuple):
 
 
 class Parts:
-    """Tools, then system, then each message. Raises ValueError if the body is no JSON object.
+    """Tools, then system, then each message.
 
     `scope` is whatever else tells one cache from another. Without `split`, all the messages are one part.
     """
 
-    def __init__(self, body: bytes, scope: object, hasher: Hasher, *, split: bool, marked: bool) -> None:
-        fields = _fields(body)
+    def __init__(self, contents: Contents, scope: object, hasher: Hasher, *, split: bool, marked: bool) -> None:
+        fields = dict(contents.members)
         if "toolConfig" in fields and "tools" not in fields and _starts(fields["toolConfig"], b"{"):
             config = _fields(fields.pop("toolConfig"))
             fields |= {name if name == "tools" else f"toolConfig.{name}": raw for name, raw in config.items()}
-        tools, system, listed = (_take(fields, names) for names in (("tools",), _SYSTEM_FIELDS, _MESSAGE_FIELDS))
-        messages = [bytes(raw) for raw in _list(listed)] if split and listed.startswith(b"[") else [listed]
+        name = next((name for name in _MESSAGE_FIELDS if name in fields), "")
+        tools, system, listed = (_take(fields, names) for names in (("tools",), _SYSTEM_FIELDS, (name,)))
+        messages = [listed]
+        if not listed.startswith(b"["):
+            digests = [_digest(listed)]
+        else:
+            # The recount has already hashed each message.
+            items = contents.items(name)
+            digests = [digest for _, digest in items]
+            if split:
+                messages = [bytes(raw) for raw, _ in items]
+            else:
+                digests = [_digest(b"".join(digests))]
         if split and not system:
             leading = next((n for n, raw in enumerate(messages) if _read(raw).role not in ("system", "developer")), 0)
             system = messages[0] if leading == 1 else b"[%b]" % b",".join(messages[:leading]) if leading else b""
-            del messages[:leading]
+            del messages[:leading], digests[:leading]
 
         self._hasher = hasher
         self.markers: list[Marker] = []
         self._parts = [tools, system, *messages]
-        if marked:
-            self._parts = [self._unmarked(number, part) for number, part in enumerate(self._parts)]
+        self._digests = [_digest(tools), _digest(system), *digests]
+        for number, part in enumerate(self._parts if marked else ()):
+            if (unmarked := self._unmarked(number, part)) is not part:
+                self._parts[number], self._digests[number] = unmarked, _digest(unmarked)
         self.end = self.end_of(len(self._parts) - 1)
         # At the top level, it marks the whole prompt.
         if "cache_control" in fields and (seconds := _seconds(b"cache_control", bytes(fields["cache_control"]))):
@@ -93,8 +108,7 @@ class Parts:
         written = {name: b'"%b":%b' % (name.encode(), raw) for name, raw in sorted(fields.items())}
         self.settings = b",".join(text for name, text in written.items() if name not in _NEVER_CACHED)
         self.options = b",".join(text for name, text in written.items() if name in _NEVER_CACHED)
-        self._scope = hasher.digest(msgspec.json.encode(scope) + self.settings)
-        self._digests = [hasher.digest(part) for part in self._parts]
+        self._scope = _digest(msgspec.json.encode(scope) + self.settings)
 
     @property
     def temperature(self) -> float | None:
@@ -103,7 +117,7 @@ class Parts:
 
     def hash(self, place: Place, salt: bytes = b"") -> str:
         part = self._parts[place.part]
-        last = self._digests[place.part] if place.offset == len(part) else self._hasher.digest(part[: place.offset])
+        last = self._digests[place.part] if place.offset == len(part) else _digest(part[: place.offset])
         return self._hasher.short(b"".join((self._scope, *self._digests[: place.part], last, salt)))
 
     def outline(self, parts: int) -> str:
@@ -168,6 +182,11 @@ class Parts:
         found += [(last_end, seconds)] if seconds else []
         self.markers += (Marker(Place(number, end), lasts, end == last_end) for end, lasts in found)
         return bytes(kept)
+
+
+def _digest(data: bytes) -> bytes:
+    """With no key, so it leaves this module only through the Hasher."""
+    return sha256(data).digest()
 
 
 def _starts(raw: Raw, start: bytes) -> bool:

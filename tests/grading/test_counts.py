@@ -6,12 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_inferock.core.encoding import to_json
+from pytest_inferock.grading.tokens import prompts
 from pytest_inferock.grading.tokens.bounds import most_tokens
 from pytest_inferock.grading.tokens.prompts import prompt_size
 from pytest_inferock.ledger.build import build_ledger
 from pytest_inferock.providers.adapters import read_request
 from pytest_inferock.report.wording import checked_line
 from pytest_inferock.store.store import Store
+from pytest_inferock.wire.contents import Contents
 from tests.support import wire
 from tests.support.calls import store_run
 from tests.support.grading import booked, every_route, grade, grader, made_up, needs_vocabularies
@@ -103,8 +106,29 @@ def test_a_resent_message_is_counted_once():
     messages = [{"role": "user", "content": f"turn {number}"} for number in range(30)]
     for turn in range(1, 31):
         request = read_request(made_up("openai_chat", ask={"messages": messages[:turn]}))
-        assert prompt_size(request, count).tokens == turn
+        assert prompt_size(Contents(request.body), count).tokens == turn
     assert len(counted) == 30
+
+
+def test_conversations_too_long_to_remember_by_message_are_not_counted_again(monkeypatch):
+    monkeypatch.setattr(prompts, "_pieces", prompts._Memory(100))
+    counted = []
+
+    def tokens(messages):
+        return prompt_size(Contents(to_json({"messages": messages})), count).tokens
+
+    def count(text):
+        counted.append(text)
+        return len(text)
+
+    conversations = [[f"message {number} of {name}" for number in range(400)] for name in "abcd"]
+    for messages in conversations:
+        assert tokens(messages) == sum(map(len, messages))
+    counted.clear()
+    for messages in conversations:
+        edited = [*messages[3:200], "shortened", *messages[201:], "a new turn"]
+        assert tokens(edited) == sum(map(len, edited))
+    assert len(counted) < 4 * 400 / 4
 
 
 def test_the_receipt_splits_what_was_spent():

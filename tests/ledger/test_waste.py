@@ -23,6 +23,7 @@ from pytest_inferock.records.exchange import Contract
 from pytest_inferock.report.folder import ReportFolder
 from pytest_inferock.report.verify import differences
 from pytest_inferock.store.store import Store
+from pytest_inferock.wire.contents import Contents
 from pytest_inferock.wire.prefixes import Parts
 from tests.support import recordings, wire
 from tests.support.calls import at, store_run
@@ -354,7 +355,7 @@ def test_a_marker_is_no_part_of_a_prompts_hash(blocks, style, converse):
             point = [{"cachePoint": {"type": "default"}}] if marked and marking else []
             content += [{"text": words}, *point] if converse else [text(words, marked and marking)]
         body = json.dumps({"messages": [{"role": "user", "content": content}]}, **style).encode()
-        return Parts(body, None, Hasher(b"made up"), split=True, marked=marking)
+        return Parts(Contents(body), None, Hasher(b"made up"), split=True, marked=marking)
 
     marked, bare = parts(True), parts(False)
     assert marked.hash(marked.end) == bare.hash(bare.end)

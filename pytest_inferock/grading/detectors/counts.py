@@ -85,7 +85,7 @@ def _local_ceilings(case: Case) -> tuple[list[Ceiling], Basis]:
     mapped = openai_vocabulary(call.model or "") or openai_vocabulary(name)
     recountable = is_openai and not request.images and not _named(FACTS.open_weight_gpt, name)
     count = case.tokenizers.get(mapped or "o200k_base") if recountable else None
-    size = prompt_size(request, count)
+    size = prompt_size(case.contents, count, without_images=bool(request.images))
     if size.unseen:
         return [], size.unseen
     if count is None:

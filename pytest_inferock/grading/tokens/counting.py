@@ -5,14 +5,12 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import Any
 
 import msgspec
 
 from pytest_inferock.grading.tokens.vocabularies import VOCABULARIES, Name, is_cached
-
-if TYPE_CHECKING:
-    from tiktoken import Encoding
 
 Counter = Callable[[str], int]
 
@@ -67,9 +65,12 @@ def _download(name: Name) -> bool:
 
 @cache
 def _counter(name: Name) -> Counter:
-    import tiktoken
+    from tiktoken import Encoding
 
-    encode = (_claude_encoding() if name == "claude" else tiktoken.get_encoding(name)).encode_ordinary
+    made_of = _claude() if name == "claude" else getattr(import_module("tiktoken_ext.openai_public"), name)()
+    encode = Encoding(**made_of).encode_ordinary
+    # tiktoken encodes with a copy of its own, and this one takes up to 30 MB.
+    made_of["mergeable_ranks"].clear()
 
     def count(text: str) -> int:
         if name == "claude":
@@ -100,8 +101,7 @@ class _TokenizerFile(msgspec.Struct):
     model: _Model
 
 
-def _claude_encoding() -> "Encoding":
-    from tiktoken import Encoding
+def _claude() -> dict[str, Any]:
     from tiktoken.load import read_file_cached
 
     vocab = msgspec.json.decode(read_file_cached(*VOCABULARIES["claude"]), type=_TokenizerFile).model.vocab
@@ -109,4 +109,4 @@ def _claude_encoding() -> "Encoding":
     moved = [byte for byte in range(256) if byte == ord(" ") or not chr(byte).isprintable()]
     to_byte = {256 + position: byte for position, byte in enumerate(moved)}
     ranks = {token.translate(to_byte).encode("latin-1"): rank for token, rank in vocab.items()}
-    return Encoding("claude", pat_str=_GPT2_SPLIT, mergeable_ranks=ranks, special_tokens={})
+    return {"name": "claude", "pat_str": _GPT2_SPLIT, "mergeable_ranks": ranks, "special_tokens": {}}
