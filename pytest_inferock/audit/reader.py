@@ -13,7 +13,7 @@ from pytest_inferock.audit.layouts import Record, records_of
 from pytest_inferock.audit.limits import NO_MEMORY, Unreadable
 from pytest_inferock.core.names import Provider, Wire
 from pytest_inferock.core.text import count, is_name, plain_path, printable
-from pytest_inferock.providers.routes import AMBIGUOUS, Hosts, host_of, route_of
+from pytest_inferock.providers.routes import AMBIGUOUS, Hosts, host_of, route_by_body, route_of
 from pytest_inferock.recording.operations import Operations
 from pytest_inferock.records.call import Fetched
 from pytest_inferock.records.exchange import Exchange, Origin
@@ -111,8 +111,7 @@ class Reader:
             origin = Origin(run_id=self._run_id, source=place, source_id=own_id)
             exchange = exchange_of(entry, url, provider, route, origin)
             exchange.fetched = fetched
-            if route == "bedrock_invoke":
-                exchange.route = route_of(provider, method, url, exchange.request_body)
+            route_by_body(exchange)
             census.calls += not fetched
             census.replies_not_saved += exchange.status is None and not fetched
             return exchange

@@ -51,7 +51,7 @@ class Labeller:
         if not self._fields:
             return
         try:
-            body = _members_of(decoded(exchange.request_body, exchange.request_headers, exchange.compressed))
+            body = _members_of(decoded(exchange.whole().request_body, exchange.request_headers, exchange.compressed))
         except (OverLimit, RecursionError):
             yield None
             return

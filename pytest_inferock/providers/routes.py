@@ -12,6 +12,7 @@ from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import is_name
 from pytest_inferock.providers.access import typed_value
 from pytest_inferock.providers.registry import BUILT_IN, entry_of, registry, url_variables_of
+from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.wire.paths import ENDINGS, bare_path, wire_of
 
 # Other APIs have paths that end as these wires' do.
@@ -25,8 +26,14 @@ class _Place(NamedTuple):
     path: str
 
 
-def route_of(provider: Provider, method: str, url: str, body: bytes = b"") -> Wire | None:
-    return wire_of(method, url, entry_of(provider).wires, body)
+def route_of(provider: Provider, method: str, url: str) -> Wire | None:
+    return wire_of(method, url, entry_of(provider).wires)
+
+
+def route_by_body(exchange: Exchange) -> None:
+    """Once the request has been read. Only InvokeModel's URL can leave its format to the body."""
+    if exchange.route == "bedrock_invoke":
+        exchange.route = wire_of("POST", exchange.url, body=exchange.whole().request_body)
 
 
 def owner_of(url: str) -> Provider | None:

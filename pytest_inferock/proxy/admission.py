@@ -1,4 +1,4 @@
-"""Whether a request may be sent, and when: the spend cap, a stopped run, and the memory that calls hold."""
+"""Whether a request may be sent: the spend cap, and a stopped run."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,39 +11,18 @@ from pytest_inferock.recording.recorder import Recorder
 from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.records.reason import Reason, reason
 
-MAX_IN_FLIGHT = 2048
-# Of bodies kept for grading, across calls in flight. New requests wait at half, to leave room for replies.
-MAX_HELD_BYTES = 256 * 2**20
-
-_POLL_S = 0.005
-
 
 class Admission:
     """Lives on the proxy's event loop."""
 
     def __init__(self, active_run: LocalRun, recorder: Recorder, hook: Callable[[Exchange], None] | None) -> None:
-        self.in_flight = 0
-        self.held_bytes = 0
         self.closing = False
         self._active_run = active_run
         self._recorder = recorder
         self._hook = hook
-        self._queue = asyncio.Lock()
-        # A journal entry is written before its call is sent. One thread keeps that off the loop, and in order.
-        self._reserving = ThreadPoolExecutor(1, "inferock-journal")
-
-    async def enter(self, size: int) -> None:
-        """Wait, in order of arrival, for room to read a body. `leave` must follow."""
-        if self._queue.locked() or self._is_full(size):
-            async with self._queue:
-                while self._is_full(size):
-                    await asyncio.sleep(_POLL_S)
-        self.in_flight += 1
-        self.held_bytes += size
-
-    def leave(self, size: int) -> None:
-        self.in_flight -= 1
-        self.held_bytes -= size
+        # A journal entry is written before its call is sent, off the loop. Reading a large request for it takes a
+        # while, so those have a thread of their own.
+        self._small, self._large = (ThreadPoolExecutor(1, "inferock-journal") for _ in range(2))
 
     async def admit(self, exchange: Exchange, *, free: bool) -> None:
         """Journal the call, or raise Refusal. Once this returns, it must be recorded. A free request is no call."""
@@ -51,6 +30,7 @@ class Admission:
             raise Refusal(503, "stopping", "The proxy is stopping.")
         try:
             if self._hook:
+                exchange.request_body, exchange.large_body = exchange.whole().request_body, None
                 self._hook(exchange)
         except Refused as refused:
             raise Refusal(402, "not_admitted", str(refused)) from None
@@ -59,7 +39,8 @@ class Admission:
         capped = self._active_run.budget is not None
         if capped and exchange.ending == "too_large":
             raise self._refusal(reason("cap.too_large"), exchange)
-        asking = self._reserving.submit(self._recorder.reserve if capped else self._recorder.journal, exchange)
+        thread = self._large if exchange.large_body else self._small
+        asking = thread.submit(self._recorder.reserve if capped else self._recorder.journal, exchange)
         try:
             reservation = await asyncio.wrap_future(asking)
             await reservation.wait_async()
@@ -67,15 +48,12 @@ class Admission:
         except CallRefused as refused:
             raise self._refusal(refused.reason, exchange) from None
         except asyncio.CancelledError:
-            self._reserving.submit(lambda: None if asking.cancelled() else asking.result().withdraw())
+            thread.submit(lambda: None if asking.cancelled() else asking.result().withdraw())
             raise
 
     def close(self) -> None:
-        self._reserving.shutdown()
-
-    def _is_full(self, size: int) -> bool:
-        crowded = self._recorder.crowded or self.in_flight >= MAX_IN_FLIGHT
-        return crowded or (self.in_flight > 0 and self.held_bytes + size > MAX_HELD_BYTES // 2)
+        self._small.shutdown()
+        self._large.shutdown()
 
     def _refusal(self, why: Reason, exchange: Exchange) -> Refusal:
         if why.code in ("problem.cannot_record", "problem.recorder_fault"):

@@ -47,6 +47,8 @@ def error_response(entry: Entry | None, refusal: Refusal) -> web.Response:
         case _:
             body = {"error": {"message": message, "type": openai, "param": None, "code": f"inferock_{refusal.code}"}}
     headers = {"x-inferock-refusal": refusal.code, "x-should-retry": "true" if status >= 500 else "false"}
+    if refusal.code == "busy":
+        headers["retry-after"] = "5"
     if entry and entry.signs_as:
         # Where AWS's SDKs look.
         body["message"], headers["x-amzn-errortype"] = message, f"inferock_{refusal.code}"

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
 import aiohttp
@@ -13,20 +13,19 @@ from yarl import URL
 from pytest_inferock.core.encoding import to_json
 from pytest_inferock.core.errors import SettingsError
 from pytest_inferock.core.text import excerpt
-from pytest_inferock.proxy.admission import MAX_HELD_BYTES, Admission
 from pytest_inferock.proxy.refusals import Refusal
+from pytest_inferock.proxy.room import MAX_REPLY_BYTES, SMALL_BYTES, Room
 from pytest_inferock.proxy.scrub import CompressedScrubber, Scrubber, Unscrubbable, mask
 from pytest_inferock.proxy.upstream import Leg
 from pytest_inferock.recording.capture import Capture
 from pytest_inferock.recording.clock import tick
 from pytest_inferock.records.exchange import MAX_BODY_BYTES, Ending, Exchange
+from pytest_inferock.records.large_body import LargeBody
 from pytest_inferock.wire.bodies import OverLimit, decoded
 
 # A generation that passes either is taken to be endless, and is cut.
 MAX_GENERATED_BYTES = 4 * MAX_BODY_BYTES
 MAX_CALL_S = 2 * 3600
-# A body this small is always kept, on any path and under any load.
-SMALL_BYTES = 2**16
 
 _ONE_BATCH = re.compile(r"/messages/batches/[^/]+$")
 _RESULTS_URL = re.compile(rb'("results_url":\s*)"[^"]*"')
@@ -39,40 +38,49 @@ _NEVER_CONNECTED = (
 )
 
 
-def kept_request_bytes(request: web.Request, whole: bool) -> int:
-    """The most of a request's body that will be in memory. The rest of a larger one is passed on as it arrives."""
-    limit = MAX_BODY_BYTES if whole else SMALL_BYTES
-    length = request.content_length
-    if length is None:
-        return limit if request.body_exists else 0
-    return length if length <= limit else 0
-
-
 class Relay:
     """`read`, `start_clock`, `send`, then `finish`, which makes the exchange whole however `send` ended."""
 
-    def __init__(self, request: web.Request, leg: Leg, exchange: Exchange, admission: Admission) -> None:
+    def __init__(self, request: web.Request, leg: Leg, exchange: Exchange, room: Room) -> None:
         # Set when we are what makes the call end, so that its silence is no hang.
         self.stopped_by_us = False
         self._request = request
         self._leg = leg
         self._exchange = exchange
-        self._admission = admission
-        # The start of a request that is too large to keep.
-        self._head: bytes | None = None
+        self._room = room
+        # What the room holds for this request.
+        self.kept: LargeBody | None = None
+        # What was read of a request that is not kept whole. The rest is passed on as it arrives.
+        self._head: Iterable[bytes] | None = None
         self._ending: Ending | None = None
 
-    async def read(self, limit: int) -> None:
-        content, body = self._request.content, bytearray()
-        while len(body) <= limit and (chunk := await content.readany()):
-            body += chunk
-        await self._leg.prepare(whole=len(body) <= limit)
-        if len(body) <= limit:
-            self._exchange.request_body = bytes(body)
-            return
-        self._head = bytes(body)
-        if self._exchange.route:
-            self._exchange.ending = "too_large"
+    async def read(self) -> None:
+        exchange, content = self._exchange, self._request.content
+        start, length = b"", self._request.content_length or 0
+        # With no stated length, only reading shows whether it is small.
+        while max(length, len(start)) <= SMALL_BYTES and (chunk := await content.readany()):
+            start += chunk
+        if max(length, len(start)) <= SMALL_BYTES:
+            exchange.request_body = start
+        elif length > MAX_BODY_BYTES or not (exchange.route or self._leg.access.signer):
+            self._head = (start,)
+        else:
+            body = self.kept = LargeBody()
+            await self._room.read(body, self._up_to_the_limit(start), length)
+            if body.size <= MAX_BODY_BYTES:
+                exchange.large_body = body
+            else:
+                self._head = body
+        await self._leg.prepare(whole=self._head is None)
+        if self._head and exchange.route:
+            exchange.ending = "too_large"
+
+    async def _up_to_the_limit(self, start: bytes) -> AsyncIterator[bytes]:
+        yield start
+        size = len(start)
+        while size <= MAX_BODY_BYTES and (piece := await self._request.content.readany()):
+            size += len(piece)
+            yield piece
 
     def start_clock(self) -> None:
         self._capture, self._started = Capture(self._exchange, on_loop=True), tick()
@@ -88,9 +96,9 @@ class Relay:
             self._end("never_connected")
             raise Refusal(401, "no_provider_key", str(error)) from None
         body: bytes | AsyncIterator[bytes] | None = exchange.request_body or None
-        if self._head is not None:
-            body = self._whole_request(self._head)
-            if length := self._request.content_length:
+        if pieces := exchange.large_body or self._head:
+            body = self._whole_request(pieces)
+            if length := exchange.large_body.size if exchange.large_body else self._request.content_length:
                 headers["content-length"] = str(length)
         try:
             reply = await session.request(
@@ -116,10 +124,10 @@ class Relay:
         if self._ending is None:
             self._end("abandoned")
 
-    async def _whole_request(self, head: bytes) -> AsyncIterator[bytes]:
-        self._head = None
-        yield head
-        del head
+    async def _whole_request(self, head: Iterable[bytes]) -> AsyncIterator[bytes]:
+        for piece in head:
+            yield piece
+        self._room.uploads.end(self.kept)
         async for chunk in self._request.content.iter_any():
             yield chunk
 
@@ -206,11 +214,11 @@ class Relay:
             self._capture.wait_for_provider()
 
     def _keep(self, chunk: bytes) -> None:
-        capture, admission = self._capture, self._admission
-        has_room = (self._exchange.route or self._exchange.fetched) and admission.held_bytes <= MAX_HELD_BYTES
-        admission.held_bytes -= capture.kept
+        capture, room = self._capture, self._room
+        has_room = (self._exchange.route or self._exchange.fetched) and room.reply_bytes <= MAX_REPLY_BYTES
+        room.reply_bytes -= capture.kept
         capture.received(chunk, MAX_BODY_BYTES if has_room else SMALL_BYTES)
-        admission.held_bytes += capture.kept
+        room.reply_bytes += capture.kept
 
     def _end(self, ending: Ending, error: Exception | None = None) -> None:
         # The loop's timers are coarser than this clock, and may fire a little early.
@@ -220,7 +228,7 @@ class Relay:
             # The client broke off its own upload.
             ending = "abandoned"
         self._ending = ending
-        self._admission.held_bytes -= self._capture.kept
+        self._room.reply_bytes -= self._capture.kept
         words = excerpt(str(error) or type(error).__name__) if error else None
         # While its upload is unfinished, it is not the provider that a client waits for.
         client_left = self._request.content.is_eof() and not (error or self.stopped_by_us)

@@ -13,7 +13,7 @@ from aiohttp import web
 from pytest_inferock.core.secrets import redact
 from pytest_inferock.proxy import relay
 from pytest_inferock.proxy.addresses import is_usable
-from pytest_inferock.proxy.admission import MAX_IN_FLIGHT
+from pytest_inferock.proxy.room import MAX_IN_FLIGHT
 from pytest_inferock.proxy.upstream import Upstream
 
 _CONNECT_S = 30
@@ -54,6 +54,8 @@ def app_runner(app: web.Application) -> web.AppRunner:
         access_log=None,
         logger=_logger,
         shutdown_timeout=1,
+        # Each connection may have twice this waiting to be read, and one read more.
+        read_bufsize=2**12,
         max_line_size=_LONGEST_HEADER,
         max_field_size=_LONGEST_HEADER,
     )

@@ -1,6 +1,7 @@
 """Keeps a provider's key out of what a client receives, even when the provider echoes it."""
 
 import re
+from functools import lru_cache
 from urllib.parse import quote
 
 from pytest_inferock.core.secrets import REDACTED, SHORTEST_KEY, Secret
@@ -14,6 +15,7 @@ class Unscrubbable(Exception):
     """A compressed reply holds the key."""
 
 
+@lru_cache(maxsize=64)
 def spellings(key: Secret | None, *, in_error: bool) -> tuple[bytes, ...]:
     """The key as it is, in a URL and in JSON."""
     value = key.reveal() if key else ""

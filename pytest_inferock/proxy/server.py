@@ -18,13 +18,15 @@ from pytest_inferock.core.errors import Refused
 from pytest_inferock.core.secrets import Secret
 from pytest_inferock.grading.grader import Grader
 from pytest_inferock.providers.access import Access
-from pytest_inferock.providers.routes import route_of
+from pytest_inferock.providers.routes import route_by_body, route_of
 from pytest_inferock.proxy import runtime
 from pytest_inferock.proxy.addresses import HOST, is_usable
 from pytest_inferock.proxy.admission import Admission
 from pytest_inferock.proxy.guard import check_connection, check_host
 from pytest_inferock.proxy.refusals import Refusal, error_response
-from pytest_inferock.proxy.relay import Relay, kept_request_bytes
+from pytest_inferock.proxy.relay import Relay
+from pytest_inferock.proxy.room import Room
+from pytest_inferock.proxy.uploads import Uploads
 from pytest_inferock.proxy.upstream import Upstream
 from pytest_inferock.recording.active_run import LocalRun
 from pytest_inferock.recording.operations import Operations
@@ -37,6 +39,7 @@ from pytest_inferock.wire.results import fetch_of
 _POLL_S = 0.01
 # Grading in long batches delays fewer calls.
 _GATHER_S = 0.1
+_LARGE_REPLY_BYTES = 2**20
 
 
 class Listener:
@@ -94,6 +97,10 @@ class Proxy:
         self.recorder = Recorder(
             active_run, grader, on_graded, gather_s=CAPPED_GATHER_S if active_run.budget else _GATHER_S
         )
+        # Large calls are graded apart, so that small ones never queue behind them.
+        uploads = Uploads()
+        self._large_calls = Recorder(active_run, grader, on_graded, before_each=uploads.wait)
+        self._room = Room(self.recorder, self._large_calls, uploads)
         self._listener = listener
         self._new_origin = partial(Origin, run_id=active_run.run.id, task=task, traffic=traffic)
         self._on_refusal = on_refusal
@@ -120,7 +127,7 @@ class Proxy:
 
     @property
     def in_flight(self) -> int:
-        return self._admission.in_flight
+        return self._room.in_flight
 
     def start(self) -> None:
         self._thread.start()
@@ -146,6 +153,7 @@ class Proxy:
         self._listener.close()
         self._admission.close()
         self.recorder.close()
+        self._large_calls.close()
 
     def _run(self) -> None:
         try:
@@ -175,6 +183,7 @@ class Proxy:
                     task.cancel()
             finally:
                 await runner.cleanup()
+                self._room.close()
 
     @web.middleware
     async def _answer_refusals(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -220,25 +229,19 @@ class Proxy:
             compressed=True,
             fetched=fetch_of(request.method, url),
         )
-        size = kept_request_bytes(request, whole=bool(exchange.route or leg.access.signer))
-        await self._admission.enter(size)
+        await self._room.enter()
         task = asyncio.current_task()
         assert task is not None
-        relay = self._carrying[task] = Relay(request, leg, exchange, self._admission)
+        relay = self._carrying[task] = Relay(request, leg, exchange, self._room)
         try:
-            await relay.read(size)
-            if exchange.route == "bedrock_invoke":
-                exchange.route = route_of(exchange.provider, request.method, url, exchange.request_body)
-            # With no Content-Length, room was taken for the largest body.
-            spare = max(0, size - len(exchange.request_body)) if exchange.request_body else 0
-            self._admission.held_bytes -= spare
-            size -= spare
+            await relay.read()
+            route_by_body(exchange)
             free = is_free(request.method, url)
             await self._admission.admit(exchange, free=free)
             return await self._send(relay, exchange, free=free)
         finally:
             del self._carrying[task]
-            self._admission.leave(size)
+            self._room.leave(relay.kept)
 
     async def _send(self, relay: Relay, exchange: Exchange, *, free: bool) -> web.StreamResponse:
         relay.start_clock()
@@ -249,7 +252,8 @@ class Proxy:
             relay.finish()
             self._operations.end(exchange)
             if exchange.fetched or not free:
-                self.recorder.record(exchange)
+                large = exchange.large_body or len(exchange.response_body) > _LARGE_REPLY_BYTES
+                (self._large_calls if large else self.recorder).record(exchange)
 
 
 async def _leave_untyped(_: web.Request, response: web.StreamResponse) -> None:

@@ -133,7 +133,8 @@ class Leg:
 
     def headers(self, method: str, exchange: Exchange) -> dict[str, str]:
         unlabelled = {name: value for name, value in exchange.request_headers.items() if name != LABELS_HEADER}
-        sent = request_headers(self.access, method, exchange.url, unlabelled, exchange.request_body)
+        signed = exchange.whole().request_body if self.access.signer else b""
+        sent = request_headers(self.access, method, exchange.url, unlabelled, signed)
         if self.access.signer:
             self._secrets += self.access.signer.secrets
         # Gemini's OpenAI-compatible paths take the key as OpenAI does.

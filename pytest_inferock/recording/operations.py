@@ -150,7 +150,8 @@ class Operations:
 def _content(exchange: Exchange) -> int:
     origin = exchange.origin
     client = tuple(map(exchange.request_headers.get, _CLIENT_HEADERS))
-    return hash((exchange.provider, exchange.url, exchange.request_body, origin.task, origin.mocked, client))
+    body = (large.size, large.checksum) if (large := exchange.large_body) else exchange.request_body
+    return hash((exchange.provider, exchange.url, body, origin.task, origin.mocked, client))
 
 
 def _may_have_given_up(retry: Exchange, after_s: float) -> bool:

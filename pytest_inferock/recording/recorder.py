@@ -21,7 +21,7 @@ _FLAT_BYTES = 16 * 2**10
 # Grading competes with the caller for the interpreter. In batches it delays few calls, and shares one commit.
 # Under a cap they must be short, since calls wait for what grading frees.
 CAPPED_GATHER_S = 0.02
-_BATCH = 256
+_BATCH_BYTES = 256 * _FLAT_BYTES
 # With no cap, a larger request is journalled unread: its worst case is not worth delaying it for.
 _READ_FOR_JOURNAL_BYTES = 16 * 2**10
 
@@ -30,7 +30,7 @@ class Recorder:
     """Safe to call from any thread. A call is `journal`led or `reserve`d before it is sent, then `record`ed.
 
     `on_graded` hears each batch of calls once the run has it, on the recorder's thread. A batch gathers for
-    `gather_s`, unless someone waits for it.
+    `gather_s`, unless someone waits for it. `before_each` may hold that thread back before it grades an exchange.
     """
 
     def __init__(
@@ -40,13 +40,14 @@ class Recorder:
         on_graded: Callable[[list[Call]], None] | None = None,
         *,
         gather_s: float = CAPPED_GATHER_S,
+        before_each: Callable[[], object] = lambda: None,
     ) -> None:
         self._active_run = active_run
         self.grader = grader
         self._on_graded = on_graded
-        self._gather_s = gather_s
-        self._backlog: deque[Exchange] = deque()
-        self._backlog_bytes = 0
+        self._gather_s, self._before_each = gather_s, before_each
+        self._backlog: deque[tuple[Exchange, int]] = deque()
+        self.backlog_bytes = 0
         self._taken = self._done = 0
         self._closed = False
         self._hurried = False
@@ -58,16 +59,16 @@ class Recorder:
 
     def journal(self, exchange: Exchange) -> Reservation:
         """With no cap: store a call before it is sent, so that no crash can lose it."""
-        if len(exchange.request_body) <= _READ_FOR_JOURNAL_BYTES:
+        if not exchange.large_body and len(exchange.request_body) <= _READ_FOR_JOURNAL_BYTES:
             return Reservation(self._active_run, self.grader.pending(exchange))
-        pending = self.grader.pending(replace(exchange, request_body=b""))
+        pending = self.grader.pending(replace(exchange, request_body=b"", large_body=None))
         pending.reserved_usd, pending.unpriced_reason = None, "no reply was recorded"
         pending.labels, pending.labels_dropped = self.grader.labeller.labels_of(exchange)
         return Reservation(self._active_run, pending)
 
     def reserve(self, exchange: Exchange, active_run: ActiveRun | None = None) -> Reservation:
         """Ask for room under this run's cap, or under that of another run which hears of the same calls."""
-        pending = self.grader.pending(exchange)
+        pending = self.grader.pending(exchange.whole())
         exchange.origin.reserved_usd = pending.reserved_usd
         reservation = Reservation(active_run or self._active_run, pending)
         if not reservation.answered:
@@ -76,14 +77,14 @@ class Recorder:
 
     def explain(self, why: Reason, exchange: Exchange) -> str:
         """A refusal in words, for the caller whose request it was."""
-        return f"{why} {self.grader.explain_bound(exchange)}" if "next_usd" in why.args else str(why)
+        return f"{why} {self.grader.explain_bound(exchange.whole())}" if "next_usd" in why.args else str(why)
 
     def record(self, exchange: Exchange) -> None:
         """Take an exchange that has ended. This never waits: a door minds `crowded` before it sends."""
         with self._mutex:
             if not self._closed:
-                self._backlog.append(exchange)
-                self._backlog_bytes += _size(exchange)
+                self._backlog.append((exchange, size := _size(exchange)))
+                self.backlog_bytes += size
                 self._taken += 1
                 if len(self._backlog) == 1:
                     self._progress.notify_all()
@@ -92,7 +93,7 @@ class Recorder:
 
     @property
     def crowded(self) -> bool:
-        return self._backlog_bytes > MAX_BACKLOG_BYTES
+        return self.backlog_bytes > MAX_BACKLOG_BYTES
 
     def wait_for_room(self) -> None:
         if self.crowded:
@@ -120,22 +121,28 @@ class Recorder:
             self._hurried = True
             self._progress.notify_all()
 
-    def _next_batch(self) -> list[Exchange]:
-        """Empty only once closed."""
+    def _next_batch(self) -> tuple[list[Exchange], int]:
+        """With the bytes that it counts for. Empty only once closed."""
         with self._progress:
             self._progress.wait_for(lambda: self._backlog or self._closed)
             if not (self._hurried or self._closed):
                 self._progress.wait(self._gather_s)
-            batch = [self._backlog.popleft() for _ in range(min(_BATCH, len(self._backlog)))]
+            batch, size = [], 0
+            while self._backlog and size < _BATCH_BYTES:
+                exchange, counted = self._backlog.popleft()
+                batch.append(exchange)
+                size += counted
             self._hurried = bool(self._backlog)
-            return batch
+            return batch, size
 
     def _keep_grading(self) -> None:
-        while batch := self._next_batch():
-            size = sum(map(_size, batch))
+        while True:
+            batch, size = self._next_batch()
+            if not batch:
+                return
             self._grade(batch)
             with self._progress:
-                self._backlog_bytes -= size
+                self.backlog_bytes -= size
                 self._done += len(batch)
                 self._progress.notify_all()
             # Its bodies would otherwise stay in memory until the next call.
@@ -143,7 +150,10 @@ class Recorder:
 
     def _grade(self, batch: list[Exchange]) -> None:
         try:
-            calls = [call for exchange in batch for call in self.grader.calls_in(exchange)]
+            calls: list[Call] = []
+            for exchange in batch:
+                self._before_each()
+                calls += self.grader.calls_in(exchange.whole())
             if not calls:
                 return
             self._active_run.record(calls)
@@ -155,4 +165,5 @@ class Recorder:
 
 
 def _size(exchange: Exchange) -> int:
-    return len(exchange.request_body) + len(exchange.response_body) + _FLAT_BYTES
+    request = exchange.large_body.held if exchange.large_body else len(exchange.request_body)
+    return request + len(exchange.response_body) + _FLAT_BYTES

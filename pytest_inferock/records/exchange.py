@@ -5,10 +5,12 @@ from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from pytest_inferock.core.encoding import new_id
 from pytest_inferock.core.names import Provider, Wire
 from pytest_inferock.records.call import Fetched, Timing
+from pytest_inferock.records.large_body import LargeBody
 
 # The most that a door keeps of a body, and the most that one may decompress to.
 MAX_BODY_BYTES = 64 * 2**20
@@ -78,6 +80,8 @@ class Exchange(Struct, kw_only=True):
     url: str
     request_headers: dict[str, str]
     request_body: bytes
+    # The proxy keeps a large body here instead, and `request_body` is empty. Read it through `whole`.
+    large_body: LargeBody | None = None
     started_at: datetime | None
     # As Timing.skew_ms, but known from the start.
     skew_ms: int = 0
@@ -97,6 +101,10 @@ class Exchange(Struct, kw_only=True):
     counted_input: int | None = None
     # It only fetches earlier work, so it is free: a door records it with no route, and reserves nothing.
     fetched: Fetched | None = None
+
+    def whole(self) -> "Exchange":
+        """With all of its request in `request_body`. That can be a copy, which should not be kept."""
+        return replace(self, request_body=b"".join(self.large_body), large_body=None) if self.large_body else self
 
     def __repr__(self) -> str:
         # Headers and URLs hold keys, and a repr ends up in tracebacks.

@@ -14,7 +14,7 @@ from pytest_inferock.core.names import Provider
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import excerpt
 from pytest_inferock.grading.grader import Grader
-from pytest_inferock.providers.routes import route_of
+from pytest_inferock.providers.routes import route_by_body
 from pytest_inferock.recording.active_run import ActiveRun
 from pytest_inferock.recording.capture import Capture
 from pytest_inferock.recording.operations import Operations
@@ -201,8 +201,7 @@ class Watcher:
         exchange = Exchange(
             origin=Origin(run_id=self._run_id, task=scope.name, labels=scope.labels, mocked=True),
             provider=provider,
-            # Only this route leaves it to the body which format it is.
-            route=route_of(provider, "POST", url, body) if route == "bedrock_invoke" else route,
+            route=route,
             url=url,
             request_headers=headers,
             request_body=body,
@@ -210,6 +209,7 @@ class Watcher:
             contract=scope.contract,
             fetched=fetched,
         )
+        route_by_body(exchange)
         watched = WatchedCall(self, Capture(exchange, on_loop=on_loop), scope, ending_of)
         self._in_flight[watched] = True
         return watched

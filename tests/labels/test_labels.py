@@ -120,7 +120,7 @@ def test_the_proxy_labels_a_call_from_its_start_and_sends_no_header(monkeypatch)
         LoopbackProvider(script=lambda _: while_sent.append(door.stored()[-1])) as server,
         proxying(server.env()) as door,
     ):
-        long_prompt = chat("word " * 5000, user="u-7")
+        long_prompt = chat("word " * 20_000, user="u-7")
         assert door.send(body=long_prompt, headers={HEADER: "team=検索".encode()}).status == 200
         assert door.send(headers={HEADER: b"\xff\xfe,,=,team=faq"}).status == 200
         door.send(body=gzip.compress(chat(user="u-8")), headers={"content-encoding": "gzip"})

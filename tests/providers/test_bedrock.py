@@ -19,7 +19,7 @@ from pytest_inferock.simulator.formats.converse import chunk, frame
 from pytest_inferock.simulator.model import Answer
 from pytest_inferock.wire.bedrock.build import build
 from pytest_inferock.wire.building import Target
-from pytest_inferock.wire.paths import is_free
+from pytest_inferock.wire.paths import is_free, wire_of
 from pytest_inferock.wire.retrying import retry_advice
 from tests.support.grading import booked, grader
 from tests.support.wire import BEDROCK, as_bytes, asked, conversed, exchange, framed, read
@@ -60,7 +60,7 @@ def faults_in(document, shape):
     ],
 )
 def test_the_wire_is_known_before_sending(path, body, wire):
-    assert route_of("bedrock", "POST", f"{BEDROCK}/{path}", as_bytes(body)) == wire
+    assert wire_of("POST", f"{BEDROCK}/{path}", body=as_bytes(body)) == wire
     assert is_free("POST", f"{BEDROCK}/{path}") == (wire is None)
 
 

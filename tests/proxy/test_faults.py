@@ -4,7 +4,6 @@ import http.client
 import random
 import resource
 import sqlite3
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
@@ -13,7 +12,7 @@ import pytest
 from pytest_inferock.core.home import Home
 from tests.support.cli import inferock
 from tests.support.provider import LoopbackProvider
-from tests.support.proxy import Served, chat, proxying, until
+from tests.support.proxy import Served, proxying, until
 
 
 @pytest.mark.parametrize(("seed", "options"), [(0, []), (1, []), (2, ["--spend-cap", "5"]), (3, ["--spend-cap", "5"])])
@@ -83,25 +82,6 @@ def test_a_call_waits_for_a_store_that_another_process_holds():
         other.execute("COMMIT")
         assert answer.result().status == 200
     assert [call.outcome for call in door.stored()] == ["delivered"]
-
-
-def test_while_grading_is_held_up_the_backlog_is_bounded_and_then_no_call_is_lost():
-    body, go_on = chat("word " * 2**18), threading.Event()
-    with (
-        LoopbackProvider() as server,
-        proxying(server.env(), on_graded=lambda _: go_on.wait()) as door,
-        ThreadPoolExecutor(2) as pool,
-    ):
-        try:
-            answers = [pool.submit(door.send, body=body) for _ in range(40)]
-            until(lambda: door.proxy.recorder.crowded and not door.proxy.in_flight)
-            with pytest.raises(TimeoutError):
-                answers[-1].result(0.3)
-            assert len(server.calls) * len(body) < 36 * 2**20
-        finally:
-            go_on.set()
-        assert [answer.result().status for answer in answers] == [200] * 40
-    assert [call.outcome for call in door.stored()] == ["delivered"] * 40
 
 
 def test_a_report_that_cannot_be_written_exits_2(tmp_path):

@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 from aiohttp import web
 
-from pytest_inferock.proxy import admission, relay
+from pytest_inferock.proxy import relay
 from tests.support.provider import LoopbackProvider, reply
 from tests.support.proxy import CHAT_PATH, chat, proxying, until
 
@@ -237,17 +237,6 @@ class TestLimits:
             else:
                 assert "limit of 0.5 s" in door.send(body=STREAM).json["error"]["message"]
         assert [call.outcome for call in door.stored()] == ["abandoned"]
-
-    def test_requests_wait_their_turn_when_memory_is_short_and_none_is_lost(self, monkeypatch):
-        monkeypatch.setattr(admission, "MAX_HELD_BYTES", 2 * 250_000)
-        with LoopbackProvider(delay=0.05) as server, proxying(server.env()) as door:
-            senders = [threading.Thread(target=door.send, kwargs={"body": chat("x " * 50_000)}) for _ in range(8)]
-            for sender in senders:
-                sender.start()
-            for sender in senders:
-                sender.join()
-        assert server.peak_concurrency <= 2
-        assert [call.outcome for call in door.stored()] == ["delivered"] * 8
 
 
 def test_a_compression_bomb_passes_packed_and_is_not_graded():
