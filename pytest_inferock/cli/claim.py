@@ -10,9 +10,9 @@ import click
 from pytest_inferock.cli.options import report_option
 from pytest_inferock.cli.stored import StoredCalls, stored_calls
 from pytest_inferock.core.encoding import new_id
-from pytest_inferock.core.errors import ExitCode
+from pytest_inferock.core.errors import ExitCode, SettingsError
 from pytest_inferock.core.home import Home
-from pytest_inferock.core.money import exact_usd
+from pytest_inferock.core.money import usd
 from pytest_inferock.core.text import printable
 from pytest_inferock.providers.registry import TITLES
 from pytest_inferock.store.store import Store
@@ -23,20 +23,25 @@ if TYPE_CHECKING:
 
 @click.command("claim")
 @stored_calls
+@click.option("--reconciliation", metavar="ID", help="Only what still stands of this reconciliation's claim.")
 @report_option
-def command(stored: StoredCalls, report_dir: Path | None) -> ExitCode:
+def command(stored: StoredCalls, reconciliation: str | None, report_dir: Path | None) -> ExitCode:
     """Draft a letter that asks each provider for a credit.
 
     It covers failed deliveries, token overcounts and invoice overcharges. With no argument, the latest run. Nothing
     is sent.
     """
-    from pytest_inferock.reconcile.losses import write_claims
+    from pytest_inferock.reconcile.losses import write_claims, write_standing
 
+    if reconciliation is not None and (stored.sources or stored.since or stored.until):
+        raise SettingsError("--reconciliation chooses its own days. Give it no run, --since or --until.")
     home = Home()
     folder = report_dir or home.path / "claims" / new_id()
     with ExitStack() as stack:
         store = stack.enter_context(Store(home)) if home.database.exists() else None
-        if store and not stored.sources and not store.runs():
+        if reconciliation is not None:
+            letters = write_standing(reconciliation, folder, store)
+        elif store and not stored.sources and not store.runs():
             # Exports can show an overcharge before any call is recorded.
             letters = write_claims(store.select([], stored.since, stored.until), folder, store, with_exports=True)
         else:
@@ -52,13 +57,19 @@ def command(stored: StoredCalls, report_dir: Path | None) -> ExitCode:
 
 
 def _summary(letters: "Letters") -> Iterator[str]:
+    from pytest_inferock.reconcile.claim import TOO_SMALL, asked_usd
+
     if not letters.claims:
         yield "Nothing to claim in what was covered, so no letter was written."
     for claim, path in zip(letters.claims, letters.paths, strict=True):
         yield (
-            f"{TITLES[claim.provider]}: {exact_usd(claim.usd)} = {exact_usd(claim.by_rule_usd)} under its own prices "
-            f"and rules + {exact_usd(claim.by_standard_usd)} under the Standard only"
+            f"{TITLES[claim.provider]}: {usd(claim.usd)} = {usd(claim.by_rule_usd)} under its own prices "
+            f"and rules + {usd(claim.by_standard_usd)} under the Standard only"
         )
+        if not (asked := asked_usd(claim.usd)):
+            yield f"  {TOO_SMALL}"
+        elif asked != claim.usd:
+            yield f"  The letter asks for {usd(asked)}, rounded down to whole cents."
         yield f"  Letter: {path}"
         yield f"  List: {path.with_suffix('.csv')}"
     yield from letters.notes

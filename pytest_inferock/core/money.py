@@ -1,7 +1,7 @@
 """US dollars as Decimals, and how they are written."""
 
 from collections.abc import Callable, Iterable
-from decimal import ROUND_CEILING, Decimal, InvalidOperation
+from decimal import ROUND_CEILING, ROUND_HALF_UP, Decimal, InvalidOperation
 
 from pytest_inferock.core.errors import SettingsError
 
@@ -27,7 +27,7 @@ def exact_usd(amount: Decimal) -> str:
 
 def usd(amount: Decimal) -> str:
     """Dollars for reading: cents from a dollar up, three significant digits below, so never a false $0.00."""
-    return exact_usd(round(amount, _places(amount)))
+    return exact_usd(_half_up(amount, _places(amount)))
 
 
 def usd_column(amounts: Iterable[Decimal | None]) -> Callable[[Decimal], str]:
@@ -38,7 +38,7 @@ def usd_column(amounts: Iterable[Decimal | None]) -> Callable[[Decimal], str]:
     places = max(_places(most), for_least)
 
     def write(amount: Decimal) -> str:
-        sign, rounded = "-" if amount < 0 else "", round(abs(amount), places)
+        sign, rounded = "-" if amount < 0 else "", _half_up(abs(amount), places)
         if amount and not rounded:
             return f"{'>' if sign else '<'} {sign}${Decimal(10) ** -places:f}"
         return f"{sign}${rounded:,f}"
@@ -49,6 +49,10 @@ def usd_column(amounts: Iterable[Decimal | None]) -> Callable[[Decimal], str]:
 def rounded_up(amount: Decimal) -> Decimal:
     """To the digits that `usd` shows, for an amount that must be enough as it is read."""
     return amount.quantize(Decimal(10) ** -_places(amount), ROUND_CEILING)
+
+
+def _half_up(amount: Decimal, places: int) -> Decimal:
+    return amount.quantize(Decimal(10) ** -places, ROUND_HALF_UP)
 
 
 def _places(amount: Decimal) -> int:

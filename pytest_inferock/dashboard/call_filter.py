@@ -16,7 +16,7 @@ from pytest_inferock.records.call import Call
 from pytest_inferock.store.paging import Position
 from pytest_inferock.store.selection import microseconds
 
-# In place of a model, a test or a label's value: the calls that have none.
+# In place of a model, a test or a label's value: the calls that have none. A name of dashes takes one more.
 NONE = "-"
 _LATEST = 2**62
 # What Costs splits by, besides labels.
@@ -89,6 +89,13 @@ class CallFilter:
         return _FIGURES.get("avoidable" if re.fullmatch(r"[a-z_]+:.+", self.counted) else self.counted)
 
     @property
+    def chosen(self) -> list[tuple[str, str | None]]:
+        """Each field or label that it asks for, with the value. None asks for the calls that have none."""
+        fields = (("Provider", self.provider), ("Model", self.model), ("Test", self.test))
+        labels = [(f"Label {name}", value) for name, value in self._labels]
+        return [(name, value_meant(text)) for name, text in fields if text] + labels
+
+    @property
     def costs_period(self) -> Period:
         since, _, until = self.period.partition("..")
         return Period.typed(since, until)
@@ -106,9 +113,9 @@ class CallFilter:
     def admits(self, call: Call) -> bool:
         """By all but its signals, which take other calls to work out."""
         return (
-            self.provider in ("", call.provider)
-            and self.model in ("", call.model or NONE)
-            and self.test in ("", call.task or NONE)
+            self.provider in ("", value_filter(call.provider))
+            and self.model in ("", value_filter(call.model))
+            and self.test in ("", value_filter(call.task))
             and (self.show != "failed" or has_failed(call))
             and all(call.labels.get(name) == value for name, value in self._labels)
         )
@@ -120,14 +127,21 @@ class CallFilter:
     def _labels(self) -> list[tuple[str, str | None]]:
         pairs = (pair.partition("=") for pair in self.label.split(",") if pair.strip())
         found = ((name.strip().lower(), value.strip()) for name, _, value in pairs)
-        return [(name, None if value == NONE else unquote(value)) for name, value in found]
+        return [(name, (meant := value_meant(value)) and unquote(meant)) for name, value in found]
+
+
+def value_filter(value: str | None) -> str:
+    """What a filter says to ask for this value, or for none."""
+    return value if value and value.strip(NONE) else NONE + (value or "")
+
+
+def value_meant(text: str) -> str | None:
+    return None if text == NONE else text if text.strip(NONE) else text[1:]
 
 
 def label_filter(name: str, value: str | None) -> str:
-    """Commas are escaped as in the header that sets labels, and so is a value that reads as none."""
-    if value is None:
-        return f"{name}={NONE}"
-    return f"{name}={'%2D' if value == NONE else re.sub('[%,]', lambda sign: quote(sign[0]), value)}"
+    """Commas are escaped as in the header that sets labels."""
+    return f"{name}={re.sub('[%,]', lambda sign: quote(sign[0]), value_filter(value))}"
 
 
 def is_split(by: str) -> bool:

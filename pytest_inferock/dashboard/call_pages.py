@@ -30,7 +30,9 @@ async def listing(readers: Readers, request: web.Request) -> web.Response:
 async def one(readers: Readers, request: web.Request) -> web.Response:
     run_id = query_of(request).get("run", "")
     found = await readers.slow(call_queries.one_call, readers.home, request.match_info["call"], run_id)
-    return page("call", found=found, cost_trace=cost_trace(found.call), cause=_cause(found.call))
+    return page(
+        "call", found=found, home=readers.home.path, cost_trace=cost_trace(found.call), cause=_cause(found.call)
+    )
 
 
 def _cause(call: Call) -> str | None:

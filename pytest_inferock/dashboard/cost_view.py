@@ -8,14 +8,15 @@ from typing import NamedTuple
 from pytest_inferock.core.money import ZERO, usd, usd_column
 from pytest_inferock.core.text import count
 from pytest_inferock.dashboard import periods
-from pytest_inferock.dashboard.call_filter import NONE, PART_TITLES, calls_url, label_filter
+from pytest_inferock.dashboard.call_filter import PART_TITLES, calls_url, label_filter, value_filter
 from pytest_inferock.dashboard.cost_queries import ROWS, SERIES, Spending, Sum
 from pytest_inferock.dashboard.periods import Period
 from pytest_inferock.ledger.cost_split import Cost
 from pytest_inferock.ledger.costs import LABEL_PREFIX, Group
 from pytest_inferock.providers.registry import TITLES
 from pytest_inferock.report import wording
-from pytest_inferock.report.charts import round_top
+from pytest_inferock.report.charts import round_top, usd_axis
+from pytest_inferock.report.view.figures import MONEY_LOSS_MEANING, Remark, possible_bill, possible_loss, spent_meaning
 from pytest_inferock.report.view.spending import Saving, savings
 
 SAVINGS_SHOWN = 10
@@ -37,6 +38,7 @@ class Row(NamedTuple):
     calls: int
     spent: Link
     loss: Link
+    possible_loss: list[Remark]
     avoidable: Link
 
 
@@ -77,14 +79,14 @@ class CostView:
         period = "..".join(self.spending.counted.bounds)
         return calls_url(counted=counted, period=period, since=since, until=until, **fields)
 
-    def figures(self) -> list[tuple[str, Link, str]]:
-        total = self.spending.total
-        unknown = f" {total.spent.unknown_calls:,} had no known cost." if total.spent.unknown_calls else ""
+    def figures(self) -> list[tuple[str, Link, str, list[Remark]]]:
+        total, receipt = self.spending.total, self.spending.receipt
+        bill = possible_bill(receipt.totals, running=wording.is_running(receipt))
         row = self._row("", None, total, {}, (usd, usd, usd))
         return [
-            ("Spent", row.spent, f"The cost of {count(total.spent.calls, 'call')}.{unknown}"),
-            ("Money loss", row.loss, "Spend that was overbilled, or paid for a failed reply."),
-            ("Avoidable spend", row.avoidable, "Yours to save, by asking differently."),
+            ("Spent", row.spent, spent_meaning(total.spent.calls, receipt.totals), bill),
+            ("Money loss", row.loss, MONEY_LOSS_MEANING, row.possible_loss),
+            ("Avoidable spend", row.avoidable, "Yours to save, by asking differently.", []),
         ]
 
     def rows(self) -> list[Row]:
@@ -157,10 +159,9 @@ class CostView:
                 )
             )
         ticks = [top, top / 2, ZERO] if most else []
-        places = max(0, -int((top / 2).normalize().as_tuple().exponent))
         return Chart(
             step.name,
-            [f"${tick:,.{places and max(places, 2)}f}" for tick in ticks],
+            list(map(usd_axis(float(top)), ticks)),
             columns,
             [Link(title, self.url("spent", None, **fields)) for title, fields in series],
         )
@@ -173,11 +174,10 @@ class CostView:
         fields: dict[str, str],
         writers: tuple[Callable[[Decimal], str], ...],
     ) -> Row:
-        def found(counted: str, amount: Decimal, write: Callable[[Decimal], str]) -> Link:
-            if amount:
-                return Link(write(amount), self.url(counted, None, **fields))
-            return Link("unknown" if group.spent.is_unknown else "none found")
+        def found(counted: str, amount: Decimal, text: str) -> Link:
+            return Link(text, self.url(counted, None, **fields) if amount else "")
 
+        no_saving = "unknown" if group.spent.is_unknown else "none found" if group.usable_calls else wording.NOT_CHECKED
         most = max([self.spending.rest.spent.usd, *(each.spent.usd for each in self.spending.groups)])
         url = self.url("spent", None, **fields)
         return Row(
@@ -186,8 +186,11 @@ class CostView:
             float(group.spent.usd / (most or 1)),
             group.spent.calls,
             Link(_amount(group.spent, writers[0]), url),
-            found("loss", group.money_loss_usd, writers[1]),
-            found("avoidable", group.avoidable_usd, writers[2]),
+            found("loss", group.money_loss_usd, wording.money_loss(group.totals, writers[1])),
+            possible_loss(group.totals),
+            found(
+                "avoidable", group.avoidable_usd, writers[2](group.avoidable_usd) if group.avoidable_usd else no_saving
+            ),
         )
 
     def _name(self, group: Group) -> str:
@@ -198,7 +201,7 @@ class CostView:
         (value,) = group.key
         if self._by.startswith(LABEL_PREFIX):
             return {"label": label_filter(self.noun, value)}
-        return {self._by: value or NONE}
+        return {self._by: value_filter(value)}
 
 
 def _summed(sums: list[Sum]) -> Sum:

@@ -15,7 +15,7 @@ from pytest_inferock.core.names import Provider
 from pytest_inferock.dashboard.readers import Readers
 from pytest_inferock.dashboard.rendering import page, saved_as
 from pytest_inferock.reconcile import summary
-from pytest_inferock.reconcile.claim import letter_path
+from pytest_inferock.reconcile.claim import TOO_SMALL, asked_usd, letter_path, standing_command
 from pytest_inferock.reconcile.model import VERDICT_TITLES, Reconciliation, stored_reconciliations
 from pytest_inferock.reconcile.results import stored_letter, stored_listing
 from pytest_inferock.store.store import Store
@@ -33,6 +33,7 @@ class _Claim:
     letter: str
     # None once the report's folder has lost it.
     listing: Path | None
+    is_worth_sending: bool
 
     @property
     def letter_name(self) -> str:
@@ -48,8 +49,8 @@ class _Shown:
     coverage: list[str]
     replaced_by: list[str]
     claims: list[_Claim]
-    # Lines that are still overcharged, in a letter that was partly replaced, start on this day.
-    standing_since: str | None
+    # It drafts what is still overcharged, of a letter that was partly replaced or credited.
+    standing_command: str | None
 
     @property
     def writer(self) -> Callable[[Decimal], str]:
@@ -67,12 +68,14 @@ class _Shown:
 
 async def listing(readers: Readers, _: web.Request) -> web.Response:
     results, stored = await readers.slow(_latest)
-    return page("invoices", results=results, stored=stored, verdicts=VERDICT_TITLES, home=readers.home.path)
+    return page(
+        "invoices", results=results, stored=stored, verdicts=VERDICT_TITLES, too_small=TOO_SMALL, home=readers.home.path
+    )
 
 
 async def letter(readers: Readers, request: web.Request) -> web.Response:
     claim = await readers.slow(_claim, request.match_info["result"], request.match_info["provider"])
-    return page("claim", claim=claim, letter=_MARKDOWN.render(claim.letter))
+    return page("claim", claim=claim, home=readers.home.path, letter=_MARKDOWN.render(claim.letter))
 
 
 async def download(readers: Readers, request: web.Request) -> web.StreamResponse:
@@ -91,8 +94,7 @@ def _latest(store: Store) -> tuple[list[_Shown], int]:
 
 def _shown(store: Store, result: Reconciliation) -> _Shown:
     claims = _claims(store, result)
-    offered = {claim.provider for claim in claims}
-    standing = [str(line.day) for line in result.lines if line.is_claimed and line.provider not in offered]
+    not_offered = result.claimed_usd.keys() - {claim.provider for claim in claims}
     return _Shown(
         replace(result, lines=result.lines[:_LINES_SHOWN]),
         len(result.lines),
@@ -100,7 +102,7 @@ def _shown(store: Store, result: Reconciliation) -> _Shown:
         list(summary.coverage(result)),
         result.replaced_by,
         claims,
-        min(standing, default=None),
+        standing_command(result.id) if not_offered else None,
     )
 
 
@@ -110,7 +112,12 @@ def _claims(store: Store, result: Reconciliation) -> list[_Claim]:
     outdated = {line.provider for line in overcharged if line.replaced_by or line.credited_by}
     providers = {line.provider for line in overcharged} - outdated
     letters = ((provider, stored_letter(store, result, provider)) for provider in sorted(providers))
-    return [_Claim(result.id, name, text, stored_listing(store, result, name, text)) for name, text in letters if text]
+    worth_sending = {name for name, amount in result.claimed_usd.items() if asked_usd(amount)}
+    return [
+        _Claim(result.id, name, text, stored_listing(store, result, name, text), name in worth_sending)
+        for name, text in letters
+        if text
+    ]
 
 
 def _claim(store: Store, result_id: str, provider: Provider) -> _Claim:

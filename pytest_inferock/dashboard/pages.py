@@ -83,6 +83,7 @@ class Pages:
         return page(
             "run",
             run_id=run_id,
+            home=self._readers.home.path,
             receipt=report.receipt,
             # An empty list would hide the examples of a report that was read from its folder.
             losses=report.losses or None,

@@ -1,6 +1,5 @@
 """Reads forms and renders pages."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -14,15 +13,13 @@ from pytest_inferock.core.validation import sentence_of, validated
 from pytest_inferock.dashboard.call_filter import calls_url
 from pytest_inferock.dashboard.review import WHOLE_RUN
 from pytest_inferock.report.html import templates
-
-
-def _in_home(home: Path, command: str) -> str:
-    """A command that reads the same home from any folder."""
-    return f"INFEROCK_HOME={shlex.quote(str(home))} {command}"
-
+from pytest_inferock.report.view.findings import claim_step
+from pytest_inferock.report.wording import in_home
 
 _TEMPLATES = templates(Path(__file__).parent / "templates")
-_TEMPLATES.globals.update(calls_url=calls_url, exact_usd=exact_usd, in_home=_in_home, WHOLE_RUN=WHOLE_RUN)
+_TEMPLATES.globals.update(
+    calls_url=calls_url, exact_usd=exact_usd, in_home=in_home, claim_step=claim_step, WHOLE_RUN=WHOLE_RUN
+)
 
 Form = dict[str, str]
 Shape = TypeVar("Shape")

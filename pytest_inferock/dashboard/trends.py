@@ -15,7 +15,7 @@ from pytest_inferock.providers.registry import in_order
 from pytest_inferock.records.call import BATTERY_SIZE
 from pytest_inferock.records.run import Mode, Run
 from pytest_inferock.report import wording
-from pytest_inferock.report.charts import Column, ColumnChart
+from pytest_inferock.report.charts import Column, ColumnChart, round_top, usd_axis
 
 
 class Likeness(NamedTuple):
@@ -148,8 +148,6 @@ def _chart(figure: _Figure, points: list[tuple[Run, Decimal]]) -> ColumnChart:
         Column(place, float(value), 0, f"{run.started_at:%F %H:%M} UTC: {(figure.write or usd)(value)}")
         for place, (run, value) in enumerate(points)
     ]
-    # The axis has round numbers, which end at the first digit of the highest value.
-    places = max(2, -(max(value for _, value in points) or Decimal(1)).adjusted())
-    write = figure.write or (lambda value: f"${value:,.{places}f}")
+    write = figure.write or usd_axis(round_top(max(column.value for column in columns) or 1, whole=True))
     ends = [f"{run.started_at:%b %d %H:%M}" for run, _ in (points[0], points[-1])]
     return ColumnChart(columns, len(columns), "", ends, lambda value: write(Decimal(value)))

@@ -12,7 +12,7 @@ from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.settings import Assumptions
 from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.cost_split import Cost, sum_costs
-from pytest_inferock.ledger.model import Receipt
+from pytest_inferock.ledger.model import Receipt, Totals
 from pytest_inferock.records.call import Call
 from pytest_inferock.store.selection import Selection
 
@@ -50,11 +50,28 @@ class Group(Struct, kw_only=True):
     # What the mocked and replayed calls would have cost. It is no part of what was spent.
     mocked: Cost = field(default_factory=Cost)
     money_loss_usd: Decimal = ZERO
+    possible_loss_usd: Decimal = ZERO
     avoidable_usd: Decimal = ZERO
+    # Of the real calls: those whose reply was graded, and their signals.
+    usable_calls: int = 0
+    signals: int = 0
 
     @property
     def calls(self) -> int:
         return self.spent.calls + self.mocked.calls
+
+    @property
+    def totals(self) -> Totals:
+        """What it knows of its real calls, in the receipt's terms."""
+        return Totals(
+            calls=self.spent.calls,
+            usable_calls=self.usable_calls,
+            lower_bound=bool(self.spent.unknown_calls),
+            spent_usd=self.spent.usd,
+            money_loss_usd=self.money_loss_usd,
+            possible_loss_usd=self.possible_loss_usd,
+            signals=self.signals,
+        )
 
 
 class Grouping(Observer):
@@ -75,10 +92,14 @@ class Grouping(Observer):
         for call in calls:
             group = self._group_of(call)
             (group.mocked if call.mocked else group.spent).add(call)
+            group.usable_calls += not call.mocked and call.outcome in ("delivered", "cut")
 
     def add_signals(self, call: Call) -> None:
         if not call.mocked:
-            self._group_of(call).money_loss_usd += sum(signal.money_loss_usd or ZERO for signal in call.signals)
+            group = self._group_of(call)
+            group.signals += len(call.signals)
+            group.money_loss_usd += sum(signal.money_loss_usd or ZERO for signal in call.signals)
+            group.possible_loss_usd += sum(signal.possible_loss_usd or ZERO for signal in call.signals)
 
     def add_avoidable(self, call: Call, usd: Decimal) -> None:
         self._group_of(call).avoidable_usd += usd
@@ -127,7 +148,10 @@ def sum_groups(groups: Iterable[Group], key: Key = ()) -> Group:
         spent=sum_costs(group.spent for group in groups),
         mocked=sum_costs(group.mocked for group in groups),
         money_loss_usd=sum((group.money_loss_usd for group in groups), ZERO),
+        possible_loss_usd=sum((group.possible_loss_usd for group in groups), ZERO),
         avoidable_usd=sum((group.avoidable_usd for group in groups), ZERO),
+        usable_calls=sum(group.usable_calls for group in groups),
+        signals=sum(group.signals for group in groups),
     )
 
 

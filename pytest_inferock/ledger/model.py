@@ -47,9 +47,9 @@ class Totals(Struct, kw_only=True):
     money_loss_usd: Decimal = ZERO
     provider_recognized_usd: Decimal = ZERO
     recognition_gap_usd: Decimal = ZERO
-    # What calls cost whose fault the evidence puts on nobody. It is in no other sum.
+    # What calls cost whose fault the evidence puts on nobody. It is part of the spend, and of no other sum.
     possible_loss_usd: Decimal = ZERO
-    # What the customer could have saved by asking differently. It is in no other sum.
+    # What the customer could have saved by asking differently. It is part of the spend, and of no other sum.
     avoidable_usd: Decimal = ZERO
     time_loss_ms: int = 0
     time_recognized_ms: int = 0

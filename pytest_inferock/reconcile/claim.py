@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from decimal import Decimal
+from decimal import ROUND_FLOOR, Decimal
 from io import TextIOWrapper
 from pathlib import Path
 from typing import NamedTuple, TextIO
 from urllib.parse import quote
 
 from pytest_inferock.core.files import replacing
-from pytest_inferock.core.money import ZERO
+from pytest_inferock.core.money import CENT, ZERO
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.spreadsheet import Cell, write_csv
 from pytest_inferock.reconcile.model import Line, Place
@@ -20,6 +20,7 @@ from pytest_inferock.records.call import Call
 CALLS_SHOWN = 10
 OVERCHARGE = "Invoice overcharges"
 CREDITED = "Credits already given"
+TOO_SMALL = "This claim is under a cent, which is too small to be worth sending."
 _COLUMNS = (
     *("supported_by", "finding", "claimed_usd", "billed_usd", "time_utc", "invoice_day", "model", "request_id"),
     *("response_id", "call_id", "via_host", "evidence", "arithmetic", "rule"),
@@ -97,6 +98,16 @@ class Claim:
     @property
     def usd(self) -> Decimal:
         return self.by_rule_usd + self.by_standard_usd
+
+
+def asked_usd(loss_usd: Decimal) -> Decimal:
+    """A provider credits whole cents, and a claim never asks for more than it shows."""
+    return loss_usd.quantize(CENT, ROUND_FLOOR)
+
+
+def standing_command(result_id: str) -> str:
+    """It asks for no other money, as a claim for a period would."""
+    return f"inferock claim --reconciliation {result_id}"
 
 
 def letter_path(folder: Path, provider: Provider) -> Path:

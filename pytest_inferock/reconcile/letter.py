@@ -10,7 +10,17 @@ from pytest_inferock.core.money import exact_usd
 from pytest_inferock.core.text import count
 from pytest_inferock.ledger.model import STANDARD_VERSION
 from pytest_inferock.providers.registry import TITLES
-from pytest_inferock.reconcile.claim import CREDITED, OVERCHARGE, Claim, Findings, Item, letter_path, utc_time
+from pytest_inferock.reconcile.claim import (
+    CREDITED,
+    OVERCHARGE,
+    TOO_SMALL,
+    Claim,
+    Findings,
+    Item,
+    asked_usd,
+    letter_path,
+    utc_time,
+)
 from pytest_inferock.reconcile.judging.judge import PERCENT
 from pytest_inferock.reconcile.model import CLASS_TITLES, ClassFigures, Line
 from pytest_inferock.report.markdown import bullets, escape, table
@@ -30,14 +40,16 @@ def render(claim: Claim) -> str:
 
 
 def heading(claim: Claim) -> str:
-    return f"{_HEADING}{escape(TITLES[claim.provider])}: {exact_usd(claim.usd)}"
+    asked = asked_usd(claim.usd)
+    return f"{_HEADING}{escape(TITLES[claim.provider])}: {exact_usd(asked) if asked else 'under $0.01'}"
 
 
-def marked_replaced(letter: str, later: list[str]) -> str:
+def marked_replaced(letter: str, later: list[str], command: str | None) -> str:
+    """`command` drafts what still stands. With none, that is the command that wrote the letter."""
+    step = f"`{command}`" if command else "the same `inferock claim` command again"
     notice = (
         f"{_REPLACED} or the files beside it.** Another reconciliation corrected, credited or took the place of "
-        f"some or all of its charges ({', '.join(later)}). `inferock claim --since DATE` gives what still stands, "
-        "or says which runs to name."
+        f"some or all of its charges ({', '.join(later)}). For what still stands, run {step}."
     )
     body = letter.partition("\n\n")[2] if letter.startswith(_REPLACED) else letter
     return f"{notice}\n\n{body}"
@@ -59,12 +71,15 @@ def write_letters(folder: Path, claims: Iterable[Claim]) -> list[Path]:
 
 
 def _blocks(claim: Claim) -> Iterator[str]:
-    total = exact_usd(claim.usd)
     yield heading(claim)
-    yield (
-        f"We ask you to review the charges below, for {escape(claim.scope)}, and to credit **{total}**. "
-        "This is a request: no credit has been agreed."
-    )
+    if asked := asked_usd(claim.usd):
+        rounded = ", which is their total rounded down to whole cents" * (asked != claim.usd)
+        yield (
+            f"We ask you to review the charges below, for {escape(claim.scope)}, and to credit "
+            f"**{exact_usd(asked)}**{rounded}. This is a request: no credit has been agreed."
+        )
+    else:
+        yield f"**{TOO_SMALL}** It is a record of the charges below, for {escape(claim.scope)}."
     parts = [(_BY_RULE, claim.by_rule_usd), (_BY_STANDARD, claim.by_standard_usd), ("Total", claim.usd)]
     yield table(("Basis", "Amount (USD)"), ((title, exact_usd(usd)) for title, usd in parts if usd))
     if claim.by_rule_usd or claim.credited_usd:

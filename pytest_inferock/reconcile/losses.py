@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
-from pytest_inferock.core.money import ZERO, exact_usd, usd
+from pytest_inferock.core.errors import InputError
+from pytest_inferock.core.money import ZERO, usd
 from pytest_inferock.core.settings import Assumptions
-from pytest_inferock.core.text import count, duration
+from pytest_inferock.core.text import count, duration, excerpt
 from pytest_inferock.grading.charge import CHARGE_CODES
 from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.model import Receipt
@@ -68,17 +70,54 @@ def write_claims(
     notes = list(losses.notes())
     if from_exports := sum((line.overcharge_usd for line, _ in days), ZERO):
         notes.append(
-            f"{exact_usd(from_exports)} is from the rates in your exports. It is on no call, and so on no receipt."
+            f"{usd(from_exports)} is from the rates in your exports. It is on no call, and so on no receipt."
             if with_exports
-            else f"Left out: {exact_usd(from_exports)} that exports show for whole days. Give only --since to claim it."
+            else f"Left out: {usd(from_exports)} that exports show for whole days. It has a letter of its own."
         )
     if credited := sum((claim.credited_usd for claim in claims.by_provider.values()), ZERO):
-        notes.append(f"Taken off: {exact_usd(credited)} of overcharges that your exports show as already credited.")
+        notes.append(f"Taken off: {usd(credited)} of overcharges that your exports show as already credited.")
     if home:
         for claim, path in zip(found, paths, strict=True):
             keep_claim(claim, path, home)
         notes.extend(_elsewhere(home, selection, missing, is_period=with_exports))
     return Letters(scope, found, paths, [*notes, *_left_out(ledger.receipt)])
+
+
+def write_standing(result_id: str, folder: Path, home: Store | None) -> Letters:
+    """What is left of one reconciliation's claim after corrections and credits, and no other loss of its days."""
+    results = stored_reconciliations(home) if home else []
+    result = next((result for result in results if result.id == result_id), None)
+    if home is None or result is None:
+        raise InputError(
+            f"This home has no reconciliation {excerpt(result_id, 80)}. Copy its id from Invoices or from "
+            "reconciliation.json, and run this where it was reconciled, or set INFEROCK_HOME."
+        )
+    lines = [line for line in result.lines if line.is_standing]
+    with collecting(folder, SCOPE) as claims:
+        if on_calls := [line for line in lines if not line.rates]:
+            selection = home.select([run for run in home.runs() if run.mode != "offline"], *_span(on_calls))
+            build_ledger(selection, observer=_CallsOfLines(claims, on_calls))
+        for line in lines:
+            claims.add_line(line, sources_of(result, line.provider))
+    found = sorted(claims.owed(), key=lambda claim: in_order(claim.provider))
+    paths = write_letters(folder, found)
+    for claim, path in zip(found, paths, strict=True):
+        keep_claim(claim, path, home)
+    notes = [f"This takes the place of any earlier letter for reconciliation {result.id}."] if found else []
+    return Letters(SCOPE, found, paths, notes)
+
+
+class _CallsOfLines(Observer):
+    """Lists the calls that make up these lines' overcharges."""
+
+    def __init__(self, claims: Claims, lines: list[Line]) -> None:
+        self._claims, self._places, self._named = claims, {line.place for line in lines}, NamedOnce()
+
+    def add_signals(self, call: Call) -> None:
+        ours = [found for found in call.signals if _place_of_overcharge(call, found) in self._places]
+        if ours and not call.mocked and self._named.is_new(call):
+            for found in ours:
+                self._claims.add(_item(call, found, found.money_loss_usd or ZERO), is_of_a_line=True)
 
 
 class _Losses(Observer):
@@ -109,8 +148,7 @@ class _Losses(Observer):
             if place in self._replaced and call.charge and call.charge.source != "reply":
                 self._replaced_usd += loss
                 continue
-            title, cost = explain(found).title, call.cost_usd or ZERO
-            self._claims.add(Item(call, title, loss, cost, found.evidence, arithmetic(found), found.recognized_by))
+            self._claims.add(_item(call, found, loss))
             if place:
                 self._overcharged[place] += loss
                 self._claims.by_provider[call.provider].places.add(place)
@@ -128,11 +166,11 @@ class _Losses(Observer):
     def notes(self) -> Iterator[str]:
         if self._repeats:
             yield (
-                f"Left out: {exact_usd(self._repeated_usd)} on {count(self._repeats, 'call')} whose request the letter "
+                f"Left out: {usd(self._repeated_usd)} on {count(self._repeats, 'call')} whose request the letter "
                 "already names, as when one recording is in two files. The receipt counts each."
             )
         if self._replaced_usd:
-            yield f"Left out: {exact_usd(self._replaced_usd)} of overcharges that another reconciliation has replaced."
+            yield f"Left out: {usd(self._replaced_usd)} of overcharges that another reconciliation has replaced."
         if self._corrected:
             yield f"Left out: {count(self._corrected, 'call')} whose charge has since been corrected. Name the run."
         if self._unpriced:
@@ -152,6 +190,16 @@ def _place_of_overcharge(call: Call, found: Signal) -> Place | None:
     return place_of(key) if key else None
 
 
+def _span(lines: list[Line]) -> tuple[datetime, datetime]:
+    days = [Day(line.provider, line.day) for line in lines]
+    return min(day.midnight(0) for day in days), max(day.midnight(1) for day in days)
+
+
+def _item(call: Call, found: Signal, loss: Decimal) -> Item:
+    title, cost = explain(found).title, call.cost_usd or ZERO
+    return Item(call, title, loss, cost, found.evidence, arithmetic(found), found.recognized_by)
+
+
 def _starts_in(line: Line, period: Selection) -> bool:
     """A day belongs to the period in which it starts, so that no two periods share it."""
     start = Day(line.provider, line.day).midnight(0)
@@ -163,11 +211,10 @@ def _elsewhere(
 ) -> Iterator[str]:
     """What the home could claim for the same time, and these letters lack."""
     runs = [run for run in home.runs() if run.mode != "offline"]
-    if missing := [(line, usd) for line, usd in missing if _starts_in(line, selection)]:
-        days = [Day(line.provider, line.day) for line, _ in missing]
-        first, end = min(day.midnight(0) for day in days), max(day.midnight(1) for day in days)
+    if missing := [(line, rest) for line, rest in missing if _starts_in(line, selection)]:
+        first, end = _span([line for line, _ in missing])
         yield (
-            f"Left out: {exact_usd(sum((usd for _, usd in missing), ZERO))} of proven overcharges. They are on other "
+            f"Left out: {usd(sum((rest for _, rest in missing), ZERO))} of proven overcharges. They are on other "
             "calls, or were proven after a report folder was written. To claim them: "
             + _command([run for run in runs if home.select([run], first, end).count()])
         )

@@ -171,6 +171,14 @@ class Reconciliation(Struct, kw_only=True):
         return sorted({line.replaced_by for line in self.lines if line.replaced_by})
 
     @property
+    def claimed_usd(self) -> dict[Provider, Decimal]:
+        """What still stands, for each provider that owes any."""
+        owed: dict[Provider, Decimal] = {}
+        for line in (line for line in self.lines if line.is_claimed):
+            owed[line.provider] = owed.get(line.provider, ZERO) + line.overcharge_usd
+        return owed
+
+    @property
     def checked_usd(self) -> Decimal | None:
         """The part of the billed amount that was checked. None if no amount was."""
         checked = [line.billed_usd or ZERO for line in self.lines if line.is_checked]

@@ -12,11 +12,11 @@ from pytest_inferock.core.encoding import to_pretty_json
 from pytest_inferock.core.errors import StoreError
 from pytest_inferock.core.files import write_file
 from pytest_inferock.core.home import Home
-from pytest_inferock.core.money import ZERO, exact_usd
+from pytest_inferock.core.money import ZERO, usd
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.text import count
 from pytest_inferock.reconcile import letter
-from pytest_inferock.reconcile.claim import Claim, letter_path
+from pytest_inferock.reconcile.claim import Claim, letter_path, standing_command
 from pytest_inferock.reconcile.exports.billers import Key, place_of
 from pytest_inferock.reconcile.model import DOCUMENT_KIND, Place, Reconciliation, stored_reconciliations
 from pytest_inferock.reconcile.standing import apply_credits, which_stands
@@ -52,7 +52,7 @@ def stored_letter(store: Store, result: Reconciliation, provider: Provider) -> s
         sources, credits = dict.fromkeys(sources_of(result, provider)), [(line, line.credited_usd) for line in lines]
         text = letter.render(Claim(provider, SCOPE, lines=lines, sources=sources, credits=credits))
     later = _replacers(result, provider)
-    return letter.marked_replaced(text, later) if later else text
+    return letter.marked_replaced(text, later, standing_command(result.id)) if later else text
 
 
 def stored_listing(store: Store, result: Reconciliation, provider: Provider, letter_text: str) -> Path | None:
@@ -101,7 +101,9 @@ def settle(result: Reconciliation, restated: set[Key], store: Store, home: Home)
             yield f"This replaces {count(len(gone), 'line')} of {_named(earlier)}, and their claim."
         if credited := [line for line in lines if not line.replaced_by]:
             left = sum((line.overcharge_usd for line in earlier.lines if line.is_claimed), ZERO)
-            yield f"After credits, {exact_usd(left)} is left to claim of {_named(earlier)}."
+            yield f"After credits, {usd(left)} is left to claim of {_named(earlier)}."
+        if any(line.is_claimed for line in earlier.lines):
+            yield f"For what still stands of it: {standing_command(earlier.id)}"
         for line in credited:
             line.credited_by = result.id
         changed.update(line.place for line in lines)
@@ -154,8 +156,8 @@ def _mark_claims(changed: set[Place], later: str, store: Store) -> Iterator[str]
             # The letter may be gone, or be another by now.
             text = path.read_text(encoding="utf-8") if changed.intersection(places) and path.exists() else ""
             if heading in text.splitlines():
-                write_file(path, letter.marked_replaced(text, [later]).encode())
-                yield f"Do not send {path}: it is marked as replaced. Run `inferock claim` again."
+                write_file(path, letter.marked_replaced(text, [later], None).encode())
+                yield f"Do not send {path}: it is marked as replaced. Run the same `inferock claim` command again."
         except (OSError, StoreError, UnicodeError):
             yield f"Do not send {path}. It could not be marked as replaced."
 
@@ -172,7 +174,8 @@ def _mark_folder(result: Reconciliation, folder: Path) -> None:
     write_file(folder / RESULT_FILE, to_pretty_json(result))
     for provider in {line.provider for line in result.lines if line.replaced_by or line.credited_by}:
         if (path := letter_path(folder, provider)).exists():
-            marked = letter.marked_replaced(path.read_text(encoding="utf-8"), _replacers(result, provider))
+            text, later = path.read_text(encoding="utf-8"), _replacers(result, provider)
+            marked = letter.marked_replaced(text, later, standing_command(result.id))
             write_file(path, marked.encode())
 
 

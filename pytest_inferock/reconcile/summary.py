@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
-from pytest_inferock.core.money import ZERO, exact_usd, usd
+from pytest_inferock.core.money import ZERO, usd
 from pytest_inferock.core.text import count
 from pytest_inferock.reconcile.model import Reconciliation
 
@@ -21,11 +21,11 @@ def headline(result: Reconciliation) -> str:
         figures += [f"checked {usd(checked)}", f"not checked {usd(unchecked)}"]
     elif not any(line.rates for line in result.lines):
         figures.append(f"expected {usd(totals.expected_usd)}")
-    figures.append(f"overcharged {exact_usd(totals.overcharged_usd)}")
+    figures.append(f"overcharged {usd(totals.overcharged_usd)}")
     if credited := sum((line.credited_usd for line in result.lines), ZERO):
-        figures[-1] += f" after {exact_usd(credited)} already credited"
+        figures[-1] += f" after {usd(credited)} already credited"
     if totals.undercharged_usd:
-        figures.append(f"undercharged {exact_usd(totals.undercharged_usd)}")
+        figures.append(f"undercharged {usd(totals.undercharged_usd)}")
     if totals.unseen_usd:
         figures.append(f"not seen here {usd(totals.unseen_usd)}")
     return " · ".join(figures)

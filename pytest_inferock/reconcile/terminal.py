@@ -9,9 +9,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from pytest_inferock.core.money import exact_usd, usd
+from pytest_inferock.core.money import usd
 from pytest_inferock.core.text import count, printable
 from pytest_inferock.providers.registry import TITLES
+from pytest_inferock.reconcile.claim import TOO_SMALL, asked_usd
 from pytest_inferock.reconcile.compare import Report
 from pytest_inferock.reconcile.letter import CLASS_HEADER, class_cells, dollars
 from pytest_inferock.reconcile.model import VERDICT_TITLES, Line, Totals, Verdict
@@ -45,6 +46,9 @@ def _blocks(report: Report) -> Iterator[RenderableType]:
         yield line(f"{TITLES[provider]}'s days are its invoice's, in {zone}. Any others are UTC.", indent=0)
     yield from (line(note, indent=0) for note in (*_notes(result.totals), *result.notes, *report.replaced))
     yield from (printable(f"Claim: {path}") for path in report.claims)
+    if report.claims:
+        owed = result.claimed_usd.items()
+        yield from (printable(f"{TITLES[name]}: {TOO_SMALL}") for name, amount in owed if not asked_usd(amount))
     yield printable(f"Report: {report.folder}")
 
 
@@ -72,9 +76,9 @@ def _summary(entry: Line) -> str:
     elif entry.recorded_calls:
         parts.append(f"expected {dollars(entry.expected_usd, usd)}")
     if entry.excess_usd:
-        parts.append(f"{exact_usd(abs(entry.excess_usd))} too {'much' if entry.excess_usd > 0 else 'little'}")
+        parts.append(f"{usd(abs(entry.excess_usd))} too {'much' if entry.excess_usd > 0 else 'little'}")
     if entry.credited_usd:
-        parts.append(f"of which {exact_usd(entry.credited_usd)} is already credited")
+        parts.append(f"of which {usd(entry.credited_usd)} is already credited")
     return f"{entry.day}  {TITLES[entry.provider]}  {entry.model}: {', '.join(parts) or 'no amount'}"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from math import floor, log10
 
 from pytest_inferock.core.money import usd
@@ -38,7 +39,7 @@ class ColumnChart:
     @property
     def highest(self) -> float:
         most = max((column.value for column in self.columns), default=0) or 1
-        return round_top(most) if self.write else most
+        return round_top(most, whole=True) if self.write else most
 
     @property
     def ticks(self) -> list[str]:
@@ -46,10 +47,17 @@ class ColumnChart:
         return [self.write(self.highest * share) for share in (1, 0.5, 0)] if self.write else []
 
 
-def round_top(most: float) -> float:
-    """For the top of a vertical axis: a round number whose half is round too."""
+def round_top(most: float, *, whole: bool = False) -> float:
+    """For the top of a vertical axis: a round number whose half is round too. With `whole`, a count's half is whole."""
     unit = 10.0 ** floor(log10(most))
-    return next((step for step in (2, 4, 6, 8) if step * unit >= most), 10) * unit
+    steps = (2, 4, 6, 8) if whole and unit == 1 else (1, 1.2, 1.6, 2, 2.4, 3, 4, 5, 6, 8)
+    return next((step for step in steps if step * unit >= most), 10) * unit
+
+
+def usd_axis(top: float) -> Callable[[Decimal], str]:
+    """Writes an axis that ends at `top`, with the decimals that its half needs."""
+    places = max(0, -int(Decimal(f"{top / 2:.2e}").normalize().as_tuple().exponent))
+    return lambda tick: f"${tick:,.{places and max(places, 2)}f}"
 
 
 def _whole(value: float) -> str:

@@ -15,6 +15,7 @@ from pytest_inferock.ledger.costs import LABEL_PREFIX, MOST_GROUPS, OVERFLOW, Co
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.report import wording
 from pytest_inferock.report.terminal import heading, line, savings
+from pytest_inferock.report.view.figures import possible_bill, possible_loss
 from pytest_inferock.report.view.whole import view_of
 
 MOST_TABLE_ROWS = 200
@@ -54,7 +55,9 @@ def caveats(costs: Costs) -> list[str]:
 
 def blocks(costs: Costs) -> Iterator[RenderableType]:
     receipt, view = costs.receipt, view_of(costs.receipt)
-    yield line(f"Costs by {', '.join(costs.by)}: {wording.subject(receipt)}, {receipt.status}", "bold", indent=0)
+    yield line(
+        f"Costs by {', '.join(costs.by)}: {wording.subject(receipt)}, {wording.status(receipt)}", "bold", indent=0
+    )
     if receipt.label:
         yield line(wording.SIMULATED, "bold magenta", indent=0)
     yield line(wording.in_a_line(view.facts), "dim", indent=0)
@@ -65,7 +68,8 @@ def blocks(costs: Costs) -> Iterator[RenderableType]:
         yield heading("Mocked or replayed: not spent, but what these calls would have cost")
         yield _table(costs.by, mocked, lambda group: group.mocked, real=False)
     yield from savings(view)
-    said = caveats(costs)
+    warnings = possible_bill(receipt.totals, running=wording.is_running(receipt)) + possible_loss(receipt.totals)
+    said = [*map(str, warnings), *caveats(costs)]
     if max(len(real), len(mocked)) > MOST_TABLE_ROWS:
         said.append(f"A table shows {MOST_TABLE_ROWS} groups; --format csv or json gives them all.")
     if said:
@@ -115,11 +119,14 @@ def _table(by: tuple[str, ...], groups: list[Group], cost_of: Callable[[Group], 
     for group, values in rows:
         cost = cost_of(group)
         whole, *others = (write(value) for write, value in zip(writers, values, strict=True))
+        others = ["–"] * len(others) if cost.is_unknown else others
+        if real:
+            others[-2] = wording.money_loss(group.totals, writers[-2])
         table.add_row(
             *("(none)" if value is None else printable(value) for value in group.key),
             f"{cost.calls:,}",
             "unknown" if cost.is_unknown else "≥ " * bool(cost.unknown_calls) + whole,
-            *(["–"] * len(others) if cost.is_unknown else others),
+            *others,
             style="bold" if group is total else None,
         )
     return table

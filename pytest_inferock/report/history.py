@@ -29,7 +29,7 @@ def listing(summaries: list[RunSummary]) -> Iterator[RenderableType]:
                 *(("", "", "") if index else (summary.id, summary.mode, summary.status)),
                 part.provider,
                 f"{part.totals.calls:,}",
-                *(value for _, value in wording.figures(part.totals)[:3]),
+                *(write(part.totals) for write in (wording.cost, wording.money_loss, wording.time_loss)),
                 _NONE if part.median_ms is None else duration(part.median_ms),
                 f"{part.battery.correct}/{part.battery.answered}" if part.battery else _NONE,
             )

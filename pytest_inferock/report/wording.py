@@ -1,7 +1,9 @@
 """Phrases that every renderer shares, as plain text. Each renderer escapes them in its own way."""
 
+import shlex
 from collections.abc import Callable, Iterable
 from decimal import Decimal
+from pathlib import Path
 
 from pytest_inferock.core.money import usd
 from pytest_inferock.core.text import duration
@@ -13,6 +15,7 @@ from pytest_inferock.records.surfaces import Surface
 
 NOTHING_REAL = "No provider was called and no money was spent. These figures describe no real model."
 SIMULATED = f"SIMULATED. {NOTHING_REAL}"
+NOT_CHECKED = "not checked"
 _MODES: dict[Mode, str] = {
     "live": "suite run",
     "offline": "SIMULATED suite run",
@@ -44,8 +47,24 @@ def subject(receipt: Receipt) -> str:
     return " and ".join(dict.fromkeys(_MODES[run.mode] for run in receipt.runs)) or _MODES[receipt.mode]
 
 
+def is_running(receipt: Receipt) -> bool:
+    return any(run.state == "running" for run in receipt.runs)
+
+
+def status(receipt: Receipt) -> str:
+    """For a reader. receipt.json's own status says only whether anything is missing so far."""
+    if not is_running(receipt):
+        return receipt.status
+    return "still running" if receipt.status == "complete" else f"still running, {receipt.status}"
+
+
 def title(receipt: Receipt) -> str:
-    return f"Inferock receipt: {subject(receipt)}, {receipt.status}"
+    return f"Inferock receipt: {subject(receipt)}, {status(receipt)}"
+
+
+def in_home(home: Path | None, command: str) -> str:
+    """A command that reads the same home from any folder. A file is given no home: it must hold no path."""
+    return f"INFEROCK_HOME={shlex.quote(str(home))} {command}" if home else command
 
 
 def in_a_line(facts: Iterable[tuple[str, str]]) -> str:
@@ -61,6 +80,21 @@ def amount(value: Decimal, *, lower_bound: bool, write: Callable[[Decimal], str]
     if not lower_bound:
         return write(value)
     return f"≥ {write(value)}" if value else "unknown"
+
+
+def money_loss(totals: Totals, write: Callable[[Decimal], str] = usd) -> str:
+    """The figure for every page and table. A zero is put in words, since it has several meanings."""
+    if totals.money_loss_usd:
+        return amount(totals.money_loss_usd, lower_bound=totals.lower_bound, write=write)
+    if not totals.usable_calls:
+        return NOT_CHECKED
+    if totals.lower_bound and (totals.signals or not totals.spent_usd):
+        return "unknown"
+    return "none proven" if totals.possible_loss_usd else "none found"
+
+
+def time_loss(totals: Totals) -> str:
+    return duration(totals.time_loss_ms) if totals.time_loss_ms or totals.usable_calls else NOT_CHECKED
 
 
 def checked_line(totals: Totals) -> str:
@@ -96,5 +130,5 @@ def place(example: Example) -> str:
     return (example.where or example.request_id or f"call {example.call_id}") + (" (mocked)" if example.mocked else "")
 
 
-def some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+def some(names: list[str], separator: str = ", ") -> str:
+    return separator.join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -9,7 +9,7 @@ from pytest_inferock.core.errors import InputError, SettingsError
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.settings import Assumptions, Thresholds
 from pytest_inferock.dashboard import call_queries, edits, review
-from pytest_inferock.dashboard.call_filter import CallFilter
+from pytest_inferock.dashboard.call_filter import CallFilter, label_filter, value_filter
 from pytest_inferock.dashboard.call_queries import call_page, one_call
 from pytest_inferock.dashboard.rendering import parsed
 from pytest_inferock.records.call import Timing
@@ -120,3 +120,19 @@ def test_assumptions_that_an_earlier_release_saved_still_apply(store):
     saved = Assumptions(thresholds=Thresholds(interactive_ms=5))
     store.put_document("dashboard", "assumptions", saved)
     assert edits.applied(edits.load(store), Assumptions()) == saved
+
+
+def test_a_name_of_dashes_is_apart_from_having_none(store):
+    calls = {
+        name: make_call(requested_model=name, served_model=name, task=name, labels={"team": name} if name else {})
+        for name in (None, "-", "--", "a-b")
+    }
+    store_run(store, list(calls.values()))
+    for name, call in calls.items():
+        for field in (
+            {"model": value_filter(name)},
+            {"test": value_filter(name)},
+            {"label": label_filter("team", name)},
+        ):
+            assert ids_of(store, **field) == [call.id]
+            assert [value for _, value in CallFilter(**field).chosen] == [name]

@@ -247,6 +247,7 @@ def test_on_a_phone_a_split_and_a_bar_lead_to_a_call(page, site):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert all(box["right"] <= 390 for box in boxes("nav a, #groups .number"))
     assert len({box["top"] for box in boxes("nav a")}) == 1
+    assert page.locator("#groups .total .number a").first.evaluate("total => total.getClientRects().length") == 1
     labels = boxes(".foot text")
     assert all(left["right"] < right["left"] for left, right in pairwise(labels))
     marks = page.locator("[id^=series-]").evaluate_all("all => all.map(pattern => pattern.innerHTML)")

@@ -73,7 +73,7 @@ def test_a_letter_that_was_since_credited_is_not_offered(tmp_path):
     with dashboard_of(tmp_path) as (dashboard, _):
         text = text_of(dashboard.get("/invoices"))
     assert "overcharged $0.03 after $0.02 already credited" in text
-    assert "inferock claim --since 2026-12-15" in text
+    assert f"INFEROCK_HOME={Home().path} inferock claim --reconciliation " in text
     assert "ready to send" not in text
 
 
@@ -90,5 +90,14 @@ def test_a_lost_csv_is_said_and_a_partly_replaced_letter_is_not_offered(tmp_path
 
         reconcile(tmp_path, "corrected.csv", calls[:1], honest)
         page = dashboard.get("/invoices")
-        assert "For what still stands, run inferock claim --since 2026-12-15" in text_of(page)
+        assert f"run INFEROCK_HOME={Home().path} inferock claim --reconciliation {claim.split('/')[2]}" in text_of(page)
         assert (claim.encode() in page.body, dashboard.get(f"{claim}/claim.md").status) == (False, 400)
+
+
+def test_a_claim_under_a_cent_is_not_called_ready_to_send(tmp_path):
+    reconcile(tmp_path, "small.csv", stored([priced_call("openai", uncached=4_000, output=100)]), doubled)
+    with dashboard_of(tmp_path) as (dashboard, _):
+        text = text_of(dashboard.get("/invoices"))
+    assert "too small to be worth sending" in text
+    assert "ready to send" not in text
+    assert "Billed Due at most Excess" in text

@@ -123,7 +123,7 @@ def test_the_possible_bill_of_an_aborted_run_is_beside_the_spend(page, tmp_path)
     page.goto((tmp_path / "receipt.html").as_uri())
     said = figure(page, "Spent").inner_text()
     assert "≥ $0.0002" in said
-    assert "Possible bill $0.003: a further $0.0028 may have been billed" in said
+    assert "Possible bill $0.003: the $0.0002 spent, plus up to $0.0028 for calls" in said
 
 
 def test_a_cache_that_works_is_good_news(page):

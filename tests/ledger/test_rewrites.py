@@ -171,3 +171,13 @@ def test_turning_citations_on_empties_the_cache():
     source = {"type": "text", "media_type": "text/plain", "data": "Stripes"}
     cited = asked({"type": "document", "source": source, "citations": {"enabled": True}})
     assert not rewrites(claude(0), claude(10, request=cited))
+
+
+def test_a_possible_loss_is_not_also_avoidable():
+    # The same request again is avoidable, and its second write is a possible loss that only the first call shows.
+    first, again = claude(0), claude(10)
+    with Store(None) as store:
+        ledger = build_ledger(store_run(store, [first, again, claude(20, READ, asked(text("How?")))]))
+    totals = ledger.receipt.totals
+    assert totals.possible_loss_usd == 10_000 * (Decimal("1.25") - Decimal("0.1")) / 10**6
+    assert totals.avoidable_usd == again.cost_usd - totals.possible_loss_usd

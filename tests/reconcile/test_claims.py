@@ -4,6 +4,7 @@ import csv
 from datetime import timedelta
 from decimal import Decimal
 
+import pytest
 from msgspec.structs import replace
 
 from pytest_inferock.core.home import Home
@@ -14,8 +15,10 @@ from pytest_inferock.records.overcount import overcount_signal
 from pytest_inferock.records.signal import signal
 from pytest_inferock.report.report import publish
 from pytest_inferock.store.store import Store
+from tests.support.calls import make_call
 from tests.support.cli import inferock
-from tests.support.exports import NOON, honest, openai_costs_csv, openrouter_csv, priced_call
+from tests.support.costs import run
+from tests.support.exports import NOON, honest, openai_costs_csv, openai_usage_csv, openrouter_csv, priced_call
 
 BROKEN = (signal("BROKEN_OUTPUT", "floor", "The JSON does not parse."),)
 # 30,000 tokens in at $1 a million, and 4,000 out at $5.
@@ -140,3 +143,64 @@ def test_a_report_folder_does_not_bring_back_a_corrected_charge(workspace):
     after = inferock("claim", workspace.folder / "run").stdout
     assert after.startswith("Nothing to claim")
     assert "1 call whose charge has since been corrected" in after
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_what_still_stands_of_an_export_repeats_no_other_letter(workspace, recorded):
+    def on(day):
+        return priced_call("openai", uncached=1_000_000, output=200_000, started_at=NOON.replace(day=day))
+
+    def times(factor):
+        return lambda _, usd: usd * factor
+
+    def reconcile(calls, factor, report):
+        exports = [openai_costs_csv(calls, times(factor)), *([] if recorded else [openai_usage_csv(calls)])]
+        return workspace.reconcile(*exports, report=report)
+
+    calls, later = [on(day) for day in (10, 11, 12)], on(20)
+    if recorded:
+        workspace.record([*calls, later])
+    workspace.record([priced_call("anthropic", signals=BROKEN, started_at=NOON.replace(day=12))])
+    first = reconcile(calls, 10, "first")
+    standing = sum(line.overcharge_usd for line in first.lines if line.day.day != 11)
+    # Each of these has a letter of its own: a smaller overcharge between the days that stand, and a later one.
+    assert reconcile(calls[1:2], 8, "corrected").claimed_usd
+    assert reconcile([later], 10, "later").claimed_usd
+
+    banner = (workspace.folder / "first" / "claim-openai.md").read_text().partition("\n")[0]
+    out = workspace.folder / "out"
+    done = run(*banner.split("`")[1].split()[1:], "--report", out)
+
+    assert done.out.startswith(f"OpenAI: ${standing:.2f} =")
+    assert [path.name for path in out.glob("*.md")] == ["claim-openai.md"]
+    rows = rows_of(out / "claim-openai.csv")
+    assert sum(Decimal(row["claimed_usd"]) for row in rows) == standing
+    if recorded:
+        assert (standing, {row["request_id"] for row in rows}) == (2 * 9 * 2, {call.request_id for call in calls[::2]})
+    reconcile(calls[:1], 1, "again")
+    assert "REPLACED" in (out / "claim-openai.md").read_text()
+
+
+def test_a_wrong_reconciliation_says_what_to_do():
+    assert "has no reconciliation" in run("claim", "--reconciliation", "abc").err
+    assert "chooses its own days" in run("claim", "--reconciliation", "abc", "--since", "7d").err
+
+
+@pytest.mark.parametrize(
+    ("loss", "read", "asked", "said"),
+    [
+        ("509.2589585", "$509.26", "$509.25", "rounded down to whole cents"),
+        ("0.0001925", "$0.000193", "under $0.01", "too small to be worth sending"),
+    ],
+)
+def test_a_letter_asks_for_whole_cents_and_its_list_stays_exact(workspace, loss, read, asked, said):
+    workspace.record([make_call(cost_usd=Decimal(loss), signals=BROKEN)])
+    done = run("claim", "--report", workspace.folder)
+    letter = (workspace.folder / "claim-openai.md").read_text()
+    assert letter.startswith(f"# Billing claim to OpenAI: {asked}\n")
+    assert (f"credit **{asked}**" in letter) == ("We ask you to review" in letter) == asked.startswith("$")
+    assert said in letter
+    assert said in done.out
+    assert done.out.startswith(f"OpenAI: {read} =")
+    assert f"money loss {read} " in run("receipt").out
+    assert [row["claimed_usd"] for row in rows_of(workspace.folder / "claim-openai.csv")] == [loss]

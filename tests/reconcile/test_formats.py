@@ -162,7 +162,7 @@ def test_the_command_exits_1_and_writes_a_claim_in_which_provider_text_stays_tex
     assert "[red]*costs*.csv: OpenAI costs (CSV), 3 rows" in done.stdout
     assert "cache read (differs)" in done.stdout
     claim = (workspace.folder / "out" / "claim-openai.md").read_text()
-    assert claim.startswith("# Billing claim to OpenAI: $0.1111113\n")
+    assert claim.startswith("# Billing claim to OpenAI: $0.11\n")
     assert f"| {calls[0].response_id} | 2026-12-15 20:00:00 |" in claim
     assert "$0.173457 billed − $0.0623457 expected = $0.1111113" in claim
     assert "123,457 cache_read × $0.1/M + 4,000 output × $5/M (made up)" in claim

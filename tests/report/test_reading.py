@@ -7,14 +7,16 @@ from typing import get_args
 
 import pytest
 
+from pytest_inferock.core.home import Home
+from pytest_inferock.records.run import Run
 from pytest_inferock.records.signal import signal
 from pytest_inferock.records.surfaces import Code
-from pytest_inferock.report import html, markdown, terminal, verify
+from pytest_inferock.report import charts, html, markdown, terminal, verify
 from pytest_inferock.report.explanations import explain
 from pytest_inferock.report.folder import ReportFolder
 from pytest_inferock.report.report import Report, publish
 from pytest_inferock.store.store import Store
-from tests.support.calls import failed_call, make_call, store_run
+from tests.support.calls import START, failed_call, make_call, store_run
 from tests.support.dashboard import words_of
 from tests.support.receipts import RUN, overbilled, report_of, troubled_calls, with_avoidable
 
@@ -110,3 +112,37 @@ def test_a_report_replaces_the_copy_that_the_last_one_left_unless_it_was_edited(
     assert [copies_after("first"), copies_after("second")] == [["first"], ["second"]]
     (tmp_path / "inferock-receipt-second.html").write_text("my own notes")
     assert copies_after("third") == ["second", "third"]
+
+
+def test_a_simulated_loss_leads_to_no_claim(tmp_path):
+    for text in three_texts(report_of([overbilled(1, 2000)], tmp_path, mode="offline")):
+        assert "In a real run" in text
+        assert "inferock claim" not in text
+
+
+def test_a_run_that_is_still_going_is_not_called_complete(tmp_path):
+    with Store(Home()) as store:
+        store.begin(run := Run(id="run", mode="proxy", started_at=START))
+        store.put([make_call()])
+        report = publish(store.select([run]), tmp_path)
+    assert report.receipt.status == "complete"
+    for text in three_texts(report):
+        assert "still running" in text[:80]
+        assert "complete" not in text[:80]
+
+
+def test_sets_of_labels_are_told_apart(tmp_path):
+    receipt = with_avoidable(report_of([make_call()], tmp_path).receipt)
+    receipt.avoidable[0].where = ["feature=faq,team=a", "feature=summary,team=a"]
+    for text in three_texts(Report(receipt, tmp_path)):
+        assert "feature=faq,team=a; feature=summary,team=a" in text
+
+
+def test_an_axis_ends_near_its_tallest_bar_and_its_ticks_are_exact():
+    rng = random.Random(16)
+    for most in (14, *(10 ** rng.uniform(-5, 5) for _ in range(300))):
+        top = charts.round_top(most)
+        assert most <= top <= most * 4 / 3
+        half = charts.usd_axis(top)(Decimal(top / 2))
+        assert float(half[1:].replace(",", "")) == pytest.approx(top / 2)
+    assert all(charts.round_top(calls, whole=True) % 2 == 0 for calls in range(1, 200))

@@ -108,8 +108,9 @@ class WasteFinder:
         return claim.usd if claim else ZERO
 
     def _claim(self, call: Call, claim: Claim) -> None:
-        # Only a recount or a charge lets a later call show a money loss in this one.
-        if claim.cause.kind == "uncached_prefix" or (claim.usd and (call.recount or call.charge)):
+        # Only these let other calls show a loss, or a possible one, in this call.
+        may_lose = call.recount or call.charge or call.prefix or call.failure
+        if claim.cause.kind == "uncached_prefix" or (claim.usd and may_lose):
             self._holding.append((call, claim))
             if len(self._holding) >= _HELD_IN_MEMORY:
                 self._move_to_disk()
@@ -124,7 +125,7 @@ class WasteFinder:
     def _count(self, call: Call, claim: Claim) -> None:
         left = (call.cost_usd or ZERO) - claim.taken_usd
         for found in call.signals:
-            left -= found.money_loss_usd or ZERO
+            left -= (found.money_loss_usd or ZERO) + (found.possible_loss_usd or ZERO)
         usd = max(ZERO, min(claim.usd, left))
         if usd or not claim.usd:
             self._findings.add(call, claim, usd)

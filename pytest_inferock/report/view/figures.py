@@ -11,6 +11,7 @@ from pytest_inferock.report import wording
 
 Tone = Literal["plain", "good", "caution", "bad"]
 REFUNDABLE = "likely refundable, not yet claimed"
+MONEY_LOSS_MEANING = "Spend that was overbilled, or paid for a failed reply."
 
 
 class Remark(NamedTuple):
@@ -35,24 +36,32 @@ class Figure:
 
 def four_figures(receipt: Receipt) -> list[Figure]:
     totals = receipt.totals
-    spent, money, time, exposure = ((name.capitalize(), value) for name, value in wording.figures(totals))
-    unpriced = f" {totals.unpriced_calls:,} had no price." if totals.unpriced_calls else ""
+    exposure = dict(wording.figures(totals))["invoice-check exposure"]
+    bill = possible_bill(totals, running=wording.is_running(receipt))
     untimed = totals.calls and not totals.time_loss_ms and not any(part.latency for part in receipt.providers)
     return [
-        Figure(*spent, "plain", f"The cost of {count(totals.calls, 'call')}.{unpriced}", _possible_bill(receipt)),
+        Figure("Spent", wording.cost(totals), "plain", spent_meaning(totals.calls, totals), bill),
         Figure(
-            *money,
+            "Money loss",
+            wording.money_loss(totals),
             "bad" if totals.money_loss_usd else "plain",
-            "Spend that was overbilled, or paid for a failed reply.",
+            MONEY_LOSS_MEANING,
             _money(totals),
         ),
         Figure(
-            *time,
+            "Time loss",
+            wording.time_loss(totals),
             "bad" if totals.time_loss_ms else "plain",
             f"{'No reply was timed. ' if untimed else ''}Waiting caused by slow replies, retries and outages.",
             _time(receipt),
         ),
-        Figure(*exposure, "plain", "A cache discount that only an invoice can confirm. Not a loss.", _cache(receipt)),
+        Figure(
+            "Invoice-check exposure",
+            exposure,
+            "plain",
+            "A cache discount that only an invoice can confirm. Not a loss.",
+            _cache(receipt),
+        ),
     ]
 
 
@@ -67,16 +76,31 @@ def small_print(totals: Totals) -> list[str]:
     return lines
 
 
-def _possible_bill(receipt: Receipt) -> list[Remark]:
-    totals, running = receipt.totals, any(run.state == "running" for run in receipt.runs)
+def spent_meaning(calls: int, totals: Totals) -> str:
+    said = f"The cost of {count(calls, 'call')}."
+    if not (unknown := totals.unpriced_calls + totals.unknown_usage_calls + totals.underpriced_calls):
+        return said
+    if not (unpriced := totals.unpriced_calls):
+        return f"{said} {unknown:,} had no known cost."
+    some = f", {unpriced:,} of them" if unpriced < unknown else ","
+    return f"{said} {unknown:,} had no known cost{some} for lack of a price."
+
+
+def possible_bill(totals: Totals, *, running: bool = False) -> list[Remark]:
     advice = "That includes any still in flight." if running else "Check your invoice."
     if more := totals.may_have_been_billed_usd:
-        why = f"a further {usd(more)} may have been billed, for calls whose final cost has not arrived."
+        parts = f"the {usd(totals.spent_usd)} spent, plus up to {usd(more)}" if totals.spent_usd else "all of it is"
+        why = f"{parts} for calls whose final cost has not arrived."
         return [Remark(f"Possible bill {usd(totals.spent_usd + more)}", f"{why} {advice}", "caution")]
     if calls := totals.unknown_usage_calls:
         why = f"{count(calls, 'call')} reported no final usage, and may have been billed."
         return [Remark("Possible bill unknown", f"{why} {advice}", "caution")]
     return []
+
+
+def possible_loss(totals: Totals) -> list[Remark]:
+    why = "the evidence does not show whose fault it was, so it counts as spent and not as money loss."
+    return [Remark(f"Possible loss {usd(amount)}", why, "caution")] if (amount := totals.possible_loss_usd) else []
 
 
 def _money(totals: Totals) -> list[Remark]:
@@ -86,10 +110,7 @@ def _money(totals: Totals) -> list[Remark]:
         remarks.append(Remark(f"{usd(amount)} {REFUNDABLE}", why))
     if amount := totals.recognition_gap_usd:
         remarks.append(Remark(f"{usd(amount)} with no refund promised", "no rule covers it (the “recognition gap”)."))
-    if amount := totals.possible_loss_usd:
-        why = "the evidence does not show whose fault it was, so it is in no other figure."
-        remarks.append(Remark(f"Also a possible loss of {usd(amount)}", why, "caution"))
-    return remarks
+    return remarks + possible_loss(totals)
 
 
 def _time(receipt: Receipt) -> list[Remark]:

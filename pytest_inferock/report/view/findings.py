@@ -1,10 +1,11 @@
-"""The findings, dearest first, each with the calls behind it."""
+"""The findings, proven losses first, each with the calls behind it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC
 from decimal import Decimal
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -68,7 +69,7 @@ class FindingView:
         return f"And {self.count - shown:,} more, in {where}."
 
 
-def findings(receipt: Receipt, losses: list[Loss] | None, source: str) -> list[FindingView]:
+def findings(receipt: Receipt, losses: list[Loss] | None, source: str, home: Path | None = None) -> list[FindingView]:
     """One finding covers every provider and run. Without `losses`, only the receipt's own examples are listed."""
     alike: defaultdict[tuple[str, ...], list[tuple[Provider, Finding]]] = defaultdict(list)
     for section in receipt.providers:
@@ -84,7 +85,7 @@ def findings(receipt: Receipt, losses: list[Loss] | None, source: str) -> list[F
         words, listed = explain(whole), _listed(whole, parts, losses)
         measure, amount, tone = _measure(whole, write)
         write_call = usd_column(s.money_loss_usd or s.possible_loss_usd for s in (x.example.signal for x in listed))
-        claim = "To ask for the money back, draft a claim:" if whole.money_loss_usd else ""
+        claim, command = claim_step(source, home, simulated=bool(receipt.label)) if whole.money_loss_usd else ("", None)
         views.append(
             FindingView(
                 number=number,
@@ -101,13 +102,20 @@ def findings(receipt: Receipt, losses: list[Loss] | None, source: str) -> list[F
                     ("Whose fault", words.fault),
                     ("Next step", f"{words.next_step} {claim}".strip()),
                 ],
-                command=f"inferock claim {source}" if claim else None,
+                command=command,
                 count=whole.count,
                 calls=[_line(loss, write_call) for loss in listed],
                 unlisted=_unlisted(whole, listed),
             )
         )
     return views
+
+
+def claim_step(source: str, home: Path | None, *, simulated: bool) -> tuple[str, str | None]:
+    """What to do about a money loss, and the command that does it."""
+    if simulated:
+        return "In a real run, you could also draft a claim for the money.", None
+    return "To ask for the money back, draft a claim:", wording.in_home(home, f"inferock claim {source}")
 
 
 def calls_intro(losses: list[Loss] | None) -> str:

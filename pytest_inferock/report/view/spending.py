@@ -11,7 +11,7 @@ from pytest_inferock.providers.registry import TITLES
 from pytest_inferock.report import wording
 
 ROWS_SHOWN = 15
-AVOIDABLE_INTRO = "Yours to save, by asking differently. It is no fault of the provider's, and is in no other figure."
+AVOIDABLE_INTRO = "Yours to save, by asking differently. It is part of what was spent, and no fault of the provider's."
 _SAVING_TITLES: dict[WasteKind, str] = {
     "uncached_prefix": "The same text sent again without the cache",
     "unread_cache_write": "Paid to cache text that was never reused",
@@ -79,7 +79,7 @@ def savings(receipt: Receipt) -> list[Saving]:
             ", ".join(filter(None, (TITLES[item.provider], item.model, count(item.calls, "call")))),
             [
                 ("How much", str(item.arithmetic)),
-                *([("Where", wording.some(item.where))] if item.where else []),
+                *([("Where", wording.some(item.where, "; "))] if item.where else []),
                 ("Next step", str(item.change)),
             ],
         )

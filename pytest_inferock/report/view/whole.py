@@ -54,25 +54,30 @@ class View:
 
 
 def view_of(
-    receipt: Receipt, losses: list[Loss] | None = None, folder: Path | None = None, rows: int = spending.ROWS_SHOWN
+    receipt: Receipt,
+    losses: list[Loss] | None = None,
+    folder: Path | None = None,
+    rows: int = spending.ROWS_SHOWN,
+    home: Path | None = None,
 ) -> View:
-    """`folder` is for the commands that it suggests. A page is given none, since it is read on other machines."""
+    """`folder` and `home` are for its commands. A file is given neither, since it is read on other machines."""
     totals, source = receipt.totals, _source(receipt, folder)
     of_a_suite = any(run.suite for run in receipt.runs)
     tests = [("test", [] if of_a_suite else receipt.tasks), *receipt.labels.items()]
     models = dearest_first(model for section in receipt.providers for model in section.models)
     further = [("task", receipt.tasks) if of_a_suite else ("model", models)]
-    more_costs = "To split the spend by model, test or label:", f"inferock costs {source} --by model"
+    costs_command = wording.in_home(home, f"inferock costs {source} --by model")
+    more_costs = "To split the spend by model, test or label:", costs_command
     return View(
         title=wording.title(receipt),
         subject=wording.subject(receipt),
-        status=receipt.status,
+        status=wording.status(receipt),
         label=receipt.label,
         facts=_facts(receipt),
         headline=wording.headline(totals),
         figures=figures.four_figures(receipt),
         small_print=figures.small_print(totals),
-        findings=findings.findings(receipt, losses, source),
+        findings=findings.findings(receipt, losses, source, home),
         notices=_notices(receipt),
         savings=spending.savings(receipt),
         spend=[spending.spend_table(by, found, rows) for by, found in tests if found],
@@ -108,7 +113,7 @@ def _source(receipt: Receipt, folder: Path | None) -> str:
 
 def _verdict(receipt: Receipt) -> str:
     if receipt.totals.signals:
-        return "What went wrong, dearest first."
+        return "What went wrong: money lost comes first, then time lost, then possible losses."
     if not receipt.providers:
         return "No provider call was seen, so no surface was watched."
     rows = [row for section in receipt.providers for row in section.surfaces if row.applies]
