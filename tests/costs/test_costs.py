@@ -87,7 +87,7 @@ def test_an_unknown_cost_is_never_shown_as_zero():
     assert [mystery[name] for name in ("spent_usd", "input_usd", "money_loss_usd", "mocked_usd")] == [None] * 4
     assert (mystery["unknown_cost_calls"], mystery["mocked_unknown_cost_calls"]) == (1, 1)
     shown = run("costs").lines
-    assert "mystery 1 unknown – – – – – – –" in shown
+    assert "mystery 1 unknown – – – – – unknown –" in shown
     assert any(line.startswith("total 2 ≥ $0.000200 ") for line in shown)
     exported = run("costs", "--format", "csv")
     assert exported.lines[2].startswith("mystery,2,,,")

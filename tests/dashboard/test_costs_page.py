@@ -120,7 +120,7 @@ def test_the_rows_are_the_commands_and_each_lists_the_calls_that_it_counted(site
         assert dollars(cells[3]) == Decimal(group["spent_usd"]) == cost_of(site, ids)
         assert set(ids) == {call.id for call in site.calls.values() if call.labels.get("team") == team}
     assert sorted(listed(site, everything)) == sorted(site.calls)
-    assert list(map(words_of, total[3:])) == [f"≥ ${cost_of(site, site.calls):.2f}", "$0.300", "$0.800"]
+    assert list(map(words_of, total[3:])) == [f"≥ ${cost_of(site, site.calls):.2f}", "≥ $0.300", "$0.800"]
     assert listed(site, links_in(total[4])[0][0]) == [site.overcharged.id]
     assert set(listed(site, links_in(total[5])[0][0])) == {call.id for call in site.repeats[2:]}
 

@@ -253,9 +253,13 @@ def test_only_so_many_writes_are_followed(monkeypatch):
 
 def test_identical_requests_are_paid_for_again():
     cost = (1000 * Decimal("0.1") + 5 * Decimal("0.5")) / M
-    assert wasted(*(plain(n, usage=(1000, 5)) for n in (0, 10, 20, 4000))) == [("repeated", 2, 2 * cost)]
-    greedy = [plain(n, usage=(1000, 5), text=f"Yes {n}", ask={"temperature": 0}) for n in (0, 10)]
+    billed = {"usage": (1000, 5), "prompt": "word " * 990}
+    assert wasted(*(plain(n, **billed) for n in (0, 10, 20, 4000))) == [("repeated", 2, 2 * cost)]
+    greedy = [plain(n, **billed, text=f"Yes {n}", ask={"temperature": 0}) for n in (0, 10)]
     assert wasted(*greedy) == [("repeated", 1, cost)]
+    # Most of what a short prompt was billed is a possible loss, and so is not avoidable too.
+    totals = receipt_of(*(plain(n, usage=(1000, 5)) for n in (0, 10))).totals
+    assert 0 < totals.avoidable_usd == cost - totals.possible_loss_usd / 2 < cost
 
 
 @every_route
@@ -332,7 +336,7 @@ def test_the_amounts_add_up_and_never_pass_a_calls_cost_less_its_loss(drawn):
         ledger = build_ledger(store_run(store, [replace(call, task=call.id) for call in calls]), observer=by_call)
     amounts = Counter({group.key[0]: group.avoidable_usd for group in by_call.groups()})
     for call in (ledger.amended.get(call.id, call) for call in calls):
-        loss = sum(found.money_loss_usd or 0 for found in call.signals)
+        loss = sum((found.money_loss_usd or 0) + (found.possible_loss_usd or 0) for found in call.signals)
         assert 0 <= amounts[call.id] <= (0 if call.mocked else call.cost_usd - loss)
     totals = ledger.receipt.totals
     assert totals.avoidable_usd == amounts.total() == sum(found.usd for found in ledger.receipt.avoidable)

@@ -158,7 +158,7 @@ def test_the_command_exits_1_and_writes_a_claim_in_which_provider_text_stays_tex
     done = inferock("reconcile", path, "--report", workspace.folder / "out")
 
     assert (done.returncode, done.stderr) == (1, "")
-    assert "overcharged $0.1111113" in done.stdout
+    assert "overcharged $0.111\n" in done.stdout
     assert "[red]*costs*.csv: OpenAI costs (CSV), 3 rows" in done.stdout
     assert "cache read (differs)" in done.stdout
     claim = (workspace.folder / "out" / "claim-openai.md").read_text()

@@ -195,7 +195,7 @@ def test_history_lists_and_compares_runs_and_follows_amendments():
     store_calls("first", [{"id": "amended"}])
     store_calls("second", [{"timing": Timing(2000)}] * 3, started_at=at(60))
     listed = inferock("history").stdout.splitlines()
-    assert " ".join(listed[2].split()) == "second proxy complete openai 3 $0.0006 $0.00 0 s 2.0 s –"
+    assert " ".join(listed[2].split()) == "second proxy complete openai 3 $0.0006 none found 0 s 2.0 s –"
     assert "spent $0.0002 $0.0006 +$0.0004" in " ".join(inferock("history", "first", "second").stdout.split())
 
     with Store(Home()) as store:

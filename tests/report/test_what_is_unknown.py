@@ -85,7 +85,7 @@ def test_a_possible_loss_is_shown_and_passes_the_default_gate(shown):
         "0",
         "0.0002",
     )
-    assert all("possible loss of $0.0002" in text for text in texts)
+    assert all("Possible loss $0.0002" in text for text in texts)
     assert inferock("receipt", "--fail-on=signal").returncode == 1
 
 
