@@ -175,7 +175,7 @@ def test_a_simulated_run_is_listed_and_marked_and_in_no_trend(page, site):
     follow(page, "Run test")
     press(page, "Try the SIMULATED run")
     press(page, "Start the SIMULATED run")
-    see(page, "Download")
+    see(page, "See its calls")
     follow(page, "Runs")
     row = page.get_by_role("row").filter(has_text="SIMULATED")
     row.wait_for()
