@@ -120,7 +120,7 @@ def test_the_rows_are_the_commands_and_each_lists_the_calls_that_it_counted(site
         assert dollars(cells[3]) == Decimal(group["spent_usd"]) == cost_of(site, ids)
         assert set(ids) == {call.id for call in site.calls.values() if call.labels.get("team") == team}
     assert sorted(listed(site, everything)) == sorted(site.calls)
-    assert list(map(words_of, total[3:])) == [f"≥ ${cost_of(site, site.calls):.2f}", "$0.300", "$0.800"]
+    assert list(map(words_of, total[3:])) == [f"≥ ${cost_of(site, site.calls):.2f}", "≥ $0.300", "$0.800"]
     assert listed(site, links_in(total[4])[0][0]) == [site.overcharged.id]
     assert set(listed(site, links_in(total[5])[0][0])) == {call.id for call in site.repeats[2:]}
 
@@ -247,6 +247,7 @@ def test_on_a_phone_a_split_and_a_bar_lead_to_a_call(page, site):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert all(box["right"] <= 390 for box in boxes("nav a, #groups .number"))
     assert len({box["top"] for box in boxes("nav a")}) == 1
+    assert page.locator("#groups .total .number a").first.evaluate("total => total.getClientRects().length") == 1
     labels = boxes(".foot text")
     assert all(left["right"] < right["left"] for left, right in pairwise(labels))
     marks = page.locator("[id^=series-]").evaluate_all("all => all.map(pattern => pattern.innerHTML)")
