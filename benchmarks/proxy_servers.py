@@ -36,7 +36,8 @@ class Ours:
 
     def wait_for_grading(self) -> None:
         with Store(self._home) as store:
-            while store.rows("""SELECT 1 FROM calls WHERE instr(body, '"outcome":"pending"') LIMIT 1"""):
+            pending = """SELECT 1 FROM calls WHERE instr(body, '"outcome":"pending"') LIMIT 1"""
+            while any(self._home.journal.iterdir()) or store.rows(pending):
                 time.sleep(0.2)
 
     def check_all_were_graded(self) -> None:

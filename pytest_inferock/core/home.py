@@ -15,6 +15,7 @@ class Home:
     def __init__(self, path: Path | None = None) -> None:
         self.path = (path or Path(os.environ.get("INFEROCK_HOME") or ".inferock")).expanduser().absolute()
         self.database = self.path / "inferock.db"
+        self.journal = self.path / "journal"
         self.prices = self.path / "prices.json"
         self._secret = self.path / "secret"
 
@@ -24,7 +25,8 @@ class Home:
             if not self.path.exists() or not any(self.path.iterdir()):
                 self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 (self.path / ".gitignore").write_text("*\n")
-            (self.path / "runs").mkdir(mode=0o700, exist_ok=True)
+            for folder in (self.path / "runs", self.journal):
+                folder.mkdir(mode=0o700, exist_ok=True)
             self.database.touch(mode=0o600)
             self._make_secret()
         except OSError as error:

@@ -20,9 +20,8 @@ class Admission:
         self._active_run = active_run
         self._recorder = recorder
         self._hook = hook
-        # A journal entry is written before its call is sent, off the loop. Reading a large request for it takes a
-        # while, so those have a thread of their own.
-        self._small, self._large = (ThreadPoolExecutor(1, "inferock-journal") for _ in range(2))
+        # For what would hold up the loop: reading a large request, and taking a call back out of the store.
+        self._thread = ThreadPoolExecutor(1, "inferock-journal")
 
     async def admit(self, exchange: Exchange, *, free: bool) -> None:
         """Journal the call, or raise Refusal. Once this returns, it must be recorded. A free request is no call."""
@@ -39,21 +38,21 @@ class Admission:
         capped = self._active_run.budget is not None
         if capped and exchange.ending == "too_large":
             raise self._refusal(reason("cap.too_large"), exchange)
-        thread = self._large if exchange.large_body else self._small
-        asking = thread.submit(self._recorder.reserve if capped else self._recorder.journal, exchange)
+        ask = self._recorder.reserve if capped else self._recorder.journal
+        asking = self._thread.submit(ask, exchange) if exchange.large_body else None
         try:
-            reservation = await asyncio.wrap_future(asking)
+            reservation = await asyncio.wrap_future(asking) if asking else ask(exchange)
             await reservation.wait_async()
             reservation.confirm()
         except CallRefused as refused:
             raise self._refusal(refused.reason, exchange) from None
         except asyncio.CancelledError:
-            thread.submit(lambda: None if asking.cancelled() else asking.result().withdraw())
+            if not (asking and asking.cancel()):
+                self._thread.submit(lambda: (asking.result() if asking else reservation).withdraw())
             raise
 
     def close(self) -> None:
-        self._small.shutdown()
-        self._large.shutdown()
+        self._thread.shutdown()
 
     def _refusal(self, why: Reason, exchange: Exchange) -> Refusal:
         if why.code in ("problem.cannot_record", "problem.recorder_fault"):

@@ -2,9 +2,9 @@
 
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from pytest_inferock.core.errors import Refused, StoreError
 from pytest_inferock.core.money import ZERO
@@ -14,6 +14,8 @@ from pytest_inferock.records.reason import Reason, reason
 from pytest_inferock.records.run import Run
 from pytest_inferock.store.selection import Selection
 from pytest_inferock.store.store import Store
+
+T = TypeVar("T")
 
 
 class CallRefused(Refused):
@@ -90,19 +92,17 @@ class LocalRun:
 
     def release(self, call_id: str) -> None:
         with self._answering:
-            if not self.budget or self.budget.release(call_id) is not None:
-                try:
-                    self.store.discard(call_id)
-                except StoreError as error:
-                    self._note_failure(error)
+            held = not self.budget or self.budget.release(call_id) is not None
             self._answer_waiting()
+        if held:
+            self._write(self.store.discard, call_id)
 
     def record(self, calls: Sequence[Call]) -> None:
         with self._recording:
             self.calls += len(calls)
             self.spent_usd += sum((call.cost_usd or ZERO for call in calls if not call.mocked), ZERO)
             self._unstored += calls
-            if self._put(self._unstored):
+            if self._write(self.store.put, self._unstored):
                 self._unstored = []
             if self.export:
                 self.export.add(calls)
@@ -139,7 +139,9 @@ class LocalRun:
             self.report(reason("problem.end_not_stored", error=str(error)))
             rescue = Store(None, in_memory=True)
             rescue.finish(self.run)
-            rescue.put([*self.store.select([self.run]).calls(), *self._unstored])
+            # Later records of a call replace earlier ones. `select` would try to write.
+            stored = Selection(self.store, [self.run]).calls()
+            rescue.put([*self.store.journalled(self.run.id), *stored, *self._unstored])
             self._finish_export(rescue)
             return rescue.select([self.run])
         return self.store.select([self.run])
@@ -161,17 +163,17 @@ class LocalRun:
                 self._waiting.popleft()
                 if not answer.set_running_or_notify_cancel():
                     continue
-                if not objection and self._put([pending]):
+                if not objection and self._write(self.store.journal, pending):
                     if self.budget:
                         self.budget.reserve(pending)
                     answer.set_result(None)
                 elif why := objection or self.stopped:
                     answer.set_exception(CallRefused(why))
 
-    def _put(self, calls: list[Call]) -> bool:
-        """Whether they were stored. If not, the run has stopped."""
+    def _write(self, write: Callable[[T], None], what: T) -> bool:
+        """Whether the store took it. If not, the run has stopped."""
         try:
-            self.store.put(calls)
+            write(what)
         except StoreError as error:
             self._note_failure(error)
             return False

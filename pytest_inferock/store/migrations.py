@@ -43,6 +43,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 
 
 def migrate(db: sqlite3.Connection) -> None:
+    # For a new file only. Smaller pages leave much room unused, since a call takes nearly 1 KB.
+    db.execute("PRAGMA page_size = 16384")
     _use_write_ahead_log(db)
     # Commits outlive the process without waiting for the disk; only a power cut can lose the last few.
     db.execute("PRAGMA synchronous = NORMAL")

@@ -1,8 +1,10 @@
 """The SQLite store of runs and calls. Several processes may share one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import msgspec
@@ -13,6 +15,7 @@ from pytest_inferock.records.call import Call, decode_call
 from pytest_inferock.records.reason import reason
 from pytest_inferock.records.run import Run
 from pytest_inferock.store.database import Database
+from pytest_inferock.store.journal import Journal, calls_in
 from pytest_inferock.store.migrations import migrate
 from pytest_inferock.store.selection import Selection, link_keys, microseconds
 
@@ -21,7 +24,9 @@ if TYPE_CHECKING:
 
 _CALLS_A_COMMIT = 2000
 _RUNS = "SELECT id, CAST(body AS BLOB) FROM runs"
+_INTO_CALLS = "INTO calls VALUES (?, (SELECT number FROM runs WHERE id = ?), ?, ?, ?, ?, ?)"
 _decode_run = msgspec.json.Decoder(Run).decode
+_Row = tuple[str, str, int, int | None, int | None, int | None, bytes]
 
 
 class Store(Database):
@@ -30,6 +35,7 @@ class Store(Database):
     def __init__(self, home: Home | None, *, in_memory: bool = False) -> None:
         """Open the home's store. With no home, a scratch one, as for a Database with no path."""
         self._home = home
+        self._journal = home and Journal(home.journal)
         self._run_locks: dict[str, BaseFileLock] = {}
         if home:
             home.create()
@@ -57,6 +63,7 @@ class Store(Database):
         self.save(run)
 
     def finish(self, run: Run) -> None:
+        self.put(())
         run.state, run.finished_at = "finished", datetime.now(UTC)
         self.save(run)
         if lock := self._run_locks.pop(run.id, None):
@@ -71,26 +78,34 @@ class Store(Database):
 
     def runs(self) -> list[Run]:
         """Every run, oldest first."""
+        self._catch_up()
         runs = [self._with_state(self._read_run(*row)) for row in self.rows(_RUNS)]
         return sorted(runs, key=lambda run: (run.started_at, run.id))
 
     def run(self, run_id: str) -> Run | None:
+        self._catch_up()
         found = self.rows(f"{_RUNS} WHERE id = ?", (run_id,))
         return self._with_state(self._read_run(*found[0])) if found else None
 
+    def journal(self, pending: Call) -> None:
+        """Keep a call that is about to be sent, so that no crash loses it. With a home, this waits for no lock."""
+        if not self._journal:
+            self.put([pending])
+            return
+        with self._reporting_errors:
+            self._journal.add(pending)
+
+    def journalled(self, run_id: str) -> list[Call]:
+        """A run's journal entries that the database may not have."""
+        return list(calls_in(self._journal.files(run_id))) if self._journal else []
+
     def put(self, calls: Iterable[Call]) -> None:
         """Commit calls of saved runs. One with a stored call's id replaces it, as a reply does its journal entry."""
-        rows = [(c.id, c.run_id, microseconds(c.started_at), *link_keys(c), to_json(c)) for c in calls]
-        with self._writing():
-            self._db.executemany(
-                "INSERT INTO calls VALUES (?, (SELECT number FROM runs WHERE id = ?), ?, ?, ?, ?, ?)"
-                " ON CONFLICT (id) DO UPDATE SET (run, at, response_key, request_key, operation_key, body) = ("
-                "excluded.run, excluded.at, excluded.response_key, excluded.request_key, excluded.operation_key,"
-                " excluded.body)",
-                rows,
-            )
-            run_ids = {(row[1],) for row in rows}
-            self._db.executemany("UPDATE runs SET revision = revision + 1 WHERE id = ?", run_ids)
+        files = self._journal.close_files() if self._journal else []
+        self._commit([_row(call) for call in calls], files)
+        if self._journal:
+            with self._reporting_errors:
+                self._journal.remove(files)
 
     def put_all(self, calls: Iterable[Call]) -> None:
         """As `put`, for more calls than memory should hold: they are committed some at a time."""
@@ -104,6 +119,8 @@ class Store(Database):
 
     def discard(self, call_id: str) -> None:
         """Forget a journal entry whose call was never sent."""
+        # First out of the files, or a reader would bring it back from there.
+        self.put(())
         with self._writing():
             self._db.execute(
                 "UPDATE runs SET revision = revision + 1 WHERE number = (SELECT run FROM calls WHERE id = ?)",
@@ -117,7 +134,14 @@ class Store(Database):
 
     def select(self, runs: Iterable[Run], since: datetime | None = None, until: datetime | None = None) -> Selection:
         """The calls of these runs, from `since` up to but not including `until`."""
+        self._catch_up()
         return Selection(self, list(runs), since, until)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        self._catch_up()
+        with super().snapshot():
+            yield
 
     def real_traffic(self, since: datetime | None = None, until: datetime | None = None) -> Selection:
         """What the suite, watch mode and the proxy saw in a period. An audit is of other times and keys."""
@@ -140,6 +164,29 @@ class Store(Database):
         """JSON by key, oldest first."""
         return dict(self.rows("SELECT key, body FROM documents WHERE kind = ? ORDER BY rowid", (kind,)))
 
+    def _catch_up(self, run_id: str = "*") -> list[Path]:
+        """Take in what any writer has journalled, and give its files. A snapshot did so when it began."""
+        with self._mutex:
+            if files := self._journal.files(run_id) if self._journal and not self._db.in_transaction else []:
+                self._commit([], files)
+            return files
+
+    def _commit(self, rows: list[_Row], journal_files: list[Path]) -> None:
+        with self._writing():
+            self._db.executemany(
+                f"INSERT {_INTO_CALLS}"
+                " ON CONFLICT (id) DO UPDATE SET (run, at, response_key, request_key, operation_key, body) = ("
+                "excluded.run, excluded.at, excluded.response_key, excluded.request_key, excluded.operation_key,"
+                " excluded.body)",
+                rows,
+            )
+            ids, changed = {row[0] for row in rows}, {(row[1],) for row in rows}
+            # The files are read under the write lock, so that none holds a call which was discarded since.
+            for call in calls_in(journal_files):
+                if call.id not in ids and self._db.execute(f"INSERT OR IGNORE {_INTO_CALLS}", _row(call)).rowcount:
+                    changed.add((call.run_id,))
+            self._db.executemany("UPDATE runs SET revision = revision + 1 WHERE id = ?", changed)
+
     def _read_run(self, run_id: str, body: bytes) -> Run:
         """A damaged run keeps its id and its calls."""
         try:
@@ -151,12 +198,13 @@ class Store(Database):
             return run
 
     def _with_state(self, run: Run) -> Run:
-        if run.state == "running" and self._home and run.id not in self._run_locks:
+        if run.state == "running" and self._home and self._journal and run.id not in self._run_locks:
             try:
                 with self._lock_of(self._home, run.id):
                     # It may have finished since it was read.
                     run = self._read_run(*self.rows(f"{_RUNS} WHERE id = ?", (run.id,))[0])
                     run.state = "killed" if run.state == "running" else run.state
+                    self._journal.remove(self._catch_up(run.id))
             except TimeoutError:
                 pass
         return run
@@ -166,3 +214,7 @@ class Store(Database):
         from filelock import FileLock
 
         return FileLock(home.run_folder(run_id) / ".lock", timeout=0, thread_local=False)
+
+
+def _row(call: Call) -> _Row:
+    return call.id, call.run_id, microseconds(call.started_at), *link_keys(call), to_json(call)

@@ -1,12 +1,17 @@
+import random
 import sqlite3
 import stat
 import subprocess
 import sys
 
+import pytest
+
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.secrets import Secret
 from pytest_inferock.core.text import excerpt
+from pytest_inferock.records.run import Run
 from pytest_inferock.store.store import Store
+from tests.support.calls import make_call
 from tests.support.cli import inferock
 
 WRITER = """
@@ -37,6 +42,48 @@ def test_processes_share_a_new_home_and_a_killed_one_is_told_from_a_running_one(
     finally:
         for writer in writers:
             writer.communicate()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_reader_sees_each_journalled_call_once_in_its_latest_state_whenever_the_writer_ends(seed):
+    chance, expected = random.Random(seed), {}
+
+    def seen():
+        return {call.id: call.outcome for call in reader.select(reader.runs()).calls()}
+
+    with Store(Home()) as reader:
+        with Store(Home()) as writer:
+            writer.begin(run := Run(mode="proxy"))
+            for number in range(60):
+                waiting = [call_id for call_id, outcome in expected.items() if outcome == "pending"]
+                step = chance.choice(["send", "send", "settle", "discard", "read"]) if waiting else "send"
+                if step == "send":
+                    writer.journal(make_call(id=str(number), run_id=run.id, outcome="pending"))
+                    expected[str(number)] = "pending"
+                elif step == "settle":
+                    writer.put([make_call(id=(call_id := chance.choice(waiting)), run_id=run.id)])
+                    expected[call_id] = "delivered"
+                elif step == "discard":
+                    writer.discard(call_id := chance.choice(waiting))
+                    del expected[call_id]
+                else:
+                    assert seen() == expected
+            if seed % 2:
+                writer.finish(run)
+        assert seen() == expected
+        assert reader.run(run.id).state == ("finished" if seed % 2 else "killed")
+    assert list(Home().journal.iterdir()) == []
+
+
+def test_a_journal_line_that_was_cut_short_costs_no_other_call():
+    with Store(Home()) as writer:
+        writer.begin(run := Run(mode="proxy"))
+        writer.journal(make_call(id="before", run_id=run.id, outcome="pending"))
+        (path,) = Home().journal.iterdir()
+        path.write_bytes(path.read_bytes() + b'\n{"id":"cut","run_id":"\xe2\x82')
+        writer.journal(make_call(id="later", run_id=run.id, outcome="pending"))
+    with Store(Home()) as reader:
+        assert {call.id for call in reader.select(reader.runs()).calls()} == {"before", "later"}
 
 
 def test_the_home_is_private_and_ignores_itself():

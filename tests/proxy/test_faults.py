@@ -66,22 +66,18 @@ def test_a_full_disk_stops_spending_and_says_so(options):
     assert "Traceback" not in door.output
 
 
-def test_a_call_waits_for_a_store_that_another_process_holds():
+def test_a_store_that_another_process_holds_delays_no_call_and_loses_none():
     with (
         LoopbackProvider() as server,
         proxying(server.env()) as door,
         closing(sqlite3.connect(Home().database, isolation_level=None)) as other,
-        ThreadPoolExecutor(1) as pool,
     ):
         other.execute("BEGIN IMMEDIATE")
-        answer = pool.submit(door.send)
-        until(lambda: door.proxy.in_flight)
-        with pytest.raises(TimeoutError):
-            answer.result(0.3)
-        assert server.calls == []
+        assert [door.send().status for _ in range(3)] == [200] * 3
+        assert other.execute("SELECT count(*) FROM calls").fetchall() == [(0,)]
         other.execute("COMMIT")
-        assert answer.result().status == 200
-    assert [call.outcome for call in door.stored()] == ["delivered"]
+    assert [call.outcome for call in door.stored()] == ["delivered"] * 3
+    assert list(Home().journal.iterdir()) == []
 
 
 def test_a_report_that_cannot_be_written_exits_2(tmp_path):
