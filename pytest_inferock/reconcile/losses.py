@@ -241,7 +241,7 @@ def _left_out(receipt: Receipt) -> Iterator[str]:
         yield "Left out: SIMULATED calls. No provider was called for them, and no money was spent."
         return
     if not totals.calls:
-        yield "No recorded call was checked: there is none in that run or period."
+        yield "This claim covers no recorded call."
     if totals.possible_loss_usd:
         yield f"Left out: {usd(totals.possible_loss_usd)} of possible loss, which is not shown to be the provider's."
     if totals.mocked_calls:

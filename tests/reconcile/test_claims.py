@@ -85,6 +85,7 @@ def test_simulated_calls_are_never_claimed_and_an_old_letter_is_removed(workspac
     assert done.stdout.startswith("Nothing to claim")
     assert "SIMULATED" in done.stdout
     assert [path.name for path in out.iterdir()] == ["claim-notes.md"]
+    assert f"Replaced or removed in {out}: the earlier claim-openai.md.\n" in done.stdout
 
 
 def test_a_call_that_two_runs_recorded_is_claimed_once_whatever_its_provider_is_called(workspace):
@@ -128,9 +129,12 @@ def test_proven_money_that_a_claim_lacks_is_named_with_the_command_that_claims_i
         assert f"Left out: ${COST} of proven overcharges" in done.stdout
         assert "To claim them: inferock claim run-0\n" in done.stdout
     assert "Left out: 1 audit with calls in that period" in of_period.stdout
+    assert "This claim covers no recorded call." in of_period.stdout
     named = inferock("claim", "run-0").stdout
     assert named.startswith(f"OpenAI: ${COST} =")
     assert "Left out" not in named
+    twice = [inferock("claim", "run-0", "--report", workspace.folder / "out").stdout for _ in range(2)]
+    assert ["the earlier claim-openai.md" in said for said in twice] == [False, True]
 
 
 def test_a_report_folder_does_not_bring_back_a_corrected_charge(workspace):

@@ -40,6 +40,7 @@ def test_recording_is_spend_and_replaying_is_not_even_under_a_cap(tmp_path):
         assert marks(second) == always | {"test_cassette": [True] * 3, "test_recording": [True]}
         assert len(server.calls) == 7
         assert Decimal(second.receipt["totals"]["spent_usd"]) == 0 < Decimal(second.receipt["totals"]["mocked_usd"])
+        assert f"A mock or a cassette answered {len(second.calls)} calls, at no cost." in second.output
 
 
 def test_a_mock_that_conftest_starts_is_still_a_mock(tmp_path):

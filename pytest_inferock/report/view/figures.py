@@ -78,6 +78,8 @@ def small_print(totals: Totals) -> list[str]:
 
 def spent_meaning(calls: int, totals: Totals) -> str:
     said = f"The cost of {count(calls, 'call')}."
+    if totals.mocked_calls:
+        said += f" A mock or a cassette answered {count(totals.mocked_calls, 'call')}, at no cost."
     if not (unknown := totals.unpriced_calls + totals.unknown_usage_calls + totals.underpriced_calls):
         return said
     if not (unpriced := totals.unpriced_calls):

@@ -86,7 +86,7 @@ def view_of(
         providers=providers.providers(receipt),
         further_spend=[spending.spend_table(by, found, rows) for by, found in further if found],
         notes=[
-            f"In all: {count(totals.calls, 'call')} · {totals.tokens.input:,} tokens in, "
+            f"In all: {count(totals.calls, 'call')} · {totals.tokens.input:,} billed tokens in, "
             f"{totals.tokens.output:,} out · {count(totals.signals, 'signal')}",
             *receipt.notes,
         ],
