@@ -168,7 +168,7 @@ def _home(home: Home) -> str:
     """Checks by writing a file: permissions do not show a read-only mount or a full disk."""
     try:
         nearest = next(folder for folder in (home.path, *home.path.parents) if os.path.lexists(folder))
-        for folder in (nearest, *filter(os.path.lexists, [home.path / "runs"])):
+        for folder in (nearest, *filter(os.path.lexists, [home.path / "runs", home.journal])):
             with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
                 probe.write(b"0")
         for path in home.path.glob(f"{home.database.name}*"):

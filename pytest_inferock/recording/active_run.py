@@ -141,7 +141,7 @@ class LocalRun:
             rescue.finish(self.run)
             # Later records of a call replace earlier ones. `select` would try to write.
             stored = Selection(self.store, [self.run]).calls()
-            rescue.put([*self.store.journalled(self.run.id), *stored, *self._unstored])
+            rescue.put([*self.store.journalled(), *stored, *self._unstored])
             self._finish_export(rescue)
             return rescue.select([self.run])
         return self.store.select([self.run])

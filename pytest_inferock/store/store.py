@@ -1,6 +1,6 @@
 """The SQLite store of runs and calls. Several processes may share one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import islice
@@ -83,28 +83,28 @@ class Store(Database):
         return sorted(runs, key=lambda run: (run.started_at, run.id))
 
     def run(self, run_id: str) -> Run | None:
-        self._catch_up()
+        self._catch_up({run_id})
         found = self.rows(f"{_RUNS} WHERE id = ?", (run_id,))
         return self._with_state(self._read_run(*found[0])) if found else None
 
     def journal(self, pending: Call) -> None:
-        """Keep a call that is about to be sent, so that no crash loses it. With a home, this waits for no lock."""
-        if not self._journal:
+        """Keep a call that is about to be sent, so that no crash loses it. Where a file takes it, no lock is needed."""
+        # The open database still works when the home was deleted, or the process may open no more files.
+        if not (self._journal and self._journal.add(pending)):
             self.put([pending])
-            return
-        with self._reporting_errors:
-            self._journal.add(pending)
 
-    def journalled(self, run_id: str) -> list[Call]:
-        """A run's journal entries that the database may not have."""
-        return list(calls_in(self._journal.files(run_id))) if self._journal else []
+    def journalled(self) -> list[Call]:
+        """This store's own journal entries that the database may not have."""
+        return self._journal.close_files()[1] if self._journal else []
 
     def put(self, calls: Iterable[Call]) -> None:
         """Commit calls of saved runs. One with a stored call's id replaces it, as a reply does its journal entry."""
-        files = self._journal.close_files() if self._journal else []
-        self._commit([_row(call) for call in calls], files)
-        if self._journal:
-            with self._reporting_errors:
+        rows = [_row(call) for call in calls]
+        # Held throughout, so that another thread cannot commit a call which this one goes on to discard.
+        with self._mutex:
+            files, journalled = self._journal.close_files() if self._journal else ([], [])
+            self._commit(rows, journalled)
+            if self._journal:
                 self._journal.remove(files)
 
     def put_all(self, calls: Iterable[Call]) -> None:
@@ -115,6 +115,7 @@ class Store(Database):
 
     def revision(self, run_id: str) -> int:
         """A number that grows whenever a run's calls are added to, amended or discarded."""
+        self._catch_up({run_id})
         return int(self.rows("SELECT revision FROM runs WHERE id = ?", (run_id,))[0][0])
 
     def discard(self, call_id: str) -> None:
@@ -134,8 +135,9 @@ class Store(Database):
 
     def select(self, runs: Iterable[Run], since: datetime | None = None, until: datetime | None = None) -> Selection:
         """The calls of these runs, from `since` up to but not including `until`."""
-        self._catch_up()
-        return Selection(self, list(runs), since, until)
+        selection = Selection(self, list(runs), since, until)
+        self._catch_up({run.id for run in selection.runs})
+        return selection
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -164,14 +166,15 @@ class Store(Database):
         """JSON by key, oldest first."""
         return dict(self.rows("SELECT key, body FROM documents WHERE kind = ? ORDER BY rowid", (kind,)))
 
-    def _catch_up(self, run_id: str = "*") -> list[Path]:
+    def _catch_up(self, run_ids: Container[str] | None = None) -> list[Path]:
         """Take in what any writer has journalled, and give its files. A snapshot did so when it began."""
         with self._mutex:
-            if files := self._journal.files(run_id) if self._journal and not self._db.in_transaction else []:
-                self._commit([], files)
+            if files := self._journal.files(run_ids) if self._journal and not self._db.in_transaction else []:
+                # They are read under the write lock, so that none holds a call which was discarded since.
+                self._commit([], calls_in(files))
             return files
 
-    def _commit(self, rows: list[_Row], journal_files: list[Path]) -> None:
+    def _commit(self, rows: list[_Row], journalled: Iterable[Call]) -> None:
         with self._writing():
             self._db.executemany(
                 f"INSERT {_INTO_CALLS}"
@@ -181,8 +184,7 @@ class Store(Database):
                 rows,
             )
             ids, changed = {row[0] for row in rows}, {(row[1],) for row in rows}
-            # The files are read under the write lock, so that none holds a call which was discarded since.
-            for call in calls_in(journal_files):
+            for call in journalled:
                 if call.id not in ids and self._db.execute(f"INSERT OR IGNORE {_INTO_CALLS}", _row(call)).rowcount:
                     changed.add((call.run_id,))
             self._db.executemany("UPDATE runs SET revision = revision + 1 WHERE id = ?", changed)
@@ -204,7 +206,7 @@ class Store(Database):
                     # It may have finished since it was read.
                     run = self._read_run(*self.rows(f"{_RUNS} WHERE id = ?", (run.id,))[0])
                     run.state = "killed" if run.state == "running" else run.state
-                    self._journal.remove(self._catch_up(run.id))
+                    self._journal.remove(map(str, self._catch_up({run.id})))
             except TimeoutError:
                 pass
         return run

@@ -110,7 +110,7 @@ os._exit(0)
 
 
 @posix_only
-@pytest.mark.parametrize("locked", [None, ".", "runs", "inferock.db"])
+@pytest.mark.parametrize("locked", [None, ".", "runs", "journal", "inferock.db"])
 def test_a_read_only_home_is_a_problem(home, locked):
     # Mode bits do not stop root, so the second pass, with everything imported, runs as another user.
     script = """
@@ -126,7 +126,7 @@ command.callback()
 """
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copytree(home.path, folder, dirs_exist_ok=True)
-        for name in (".", "runs", "inferock.db"):
+        for name in (".", "runs", "journal", "inferock.db"):
             Path(copy, name).chmod(0o555 if name == locked else 0o777)
         page = in_a_process(script, copy)
     assert ("cannot be written: Permission denied" in page) == bool(locked)

@@ -1,8 +1,10 @@
 import random
+import shutil
 import sqlite3
 import stat
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -84,6 +86,36 @@ def test_a_journal_line_that_was_cut_short_costs_no_other_call():
         writer.journal(make_call(id="later", run_id=run.id, outcome="pending"))
     with Store(Home()) as reader:
         assert {call.id for call in reader.select(reader.runs()).calls()} == {"before", "later"}
+
+
+def test_a_journalled_call_changes_the_revision_that_a_reader_polls():
+    with Store(Home()) as writer, Store(Home()) as reader:
+        writer.begin(run := Run(mode="proxy"))
+        before = reader.revision(run.id)
+        writer.journal(make_call(run_id=run.id, outcome="pending"))
+        assert reader.revision(run.id) > before
+
+
+def test_a_finished_runs_calls_are_listed_while_the_store_is_held_and_another_run_journals():
+    with Store(Home()) as store, Store(Home()) as other, closing(sqlite3.connect(Home().database)) as holder:
+        store.begin(run := Run(mode="watch"))
+        store.put([make_call(run_id=run.id)])
+        store.finish(run)
+        other.begin(running := Run(mode="proxy"))
+        other.journal(make_call(id="sent", run_id=running.id, outcome="pending"))
+        holder.execute("BEGIN IMMEDIATE")
+        store.rows("PRAGMA busy_timeout = 0")
+        assert store.select([store.run(run.id)]).count() == 1
+
+
+def test_a_call_is_kept_though_its_journal_file_is_deleted():
+    with Store(Home()) as writer:
+        writer.begin(run := Run(mode="proxy"))
+        writer.journal(make_call(id="before", run_id=run.id, outcome="pending"))
+        shutil.rmtree(Home().journal)
+        writer.journal(make_call(id="later", run_id=run.id, outcome="pending"))
+        writer.finish(run)
+        assert {call.id for call in writer.select([run]).calls()} == {"before", "later"}
 
 
 def test_the_home_is_private_and_ignores_itself():

@@ -100,6 +100,40 @@ def test_our_own_failure_shows_on_the_receipt_and_fails_no_test(tmp_path, server
     assert "Spending stopped" not in run.output
 
 
+@pytest.mark.parametrize(
+    "upset",
+    [
+        "shutil.rmtree(os.environ['INFEROCK_HOME'])",
+        "os.chdir(os.sep)",
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))",
+        "mocks = [stack.enter_context(mock.patch(name)) for name in ('io.open', 'os.open', 'os.write', 'os.unlink')]",
+    ],
+    ids=["deleted-home", "chdir", "no-descriptors", "mocked-files"],
+)
+def test_what_a_test_does_to_files_stops_no_call_and_loses_none(tmp_path, server, upset):
+    source = f"""
+import contextlib, httpx, os, resource, shutil
+from unittest import mock
+from asking import CHAT, URL, headers
+def test_it(inferock_calls):
+    mocks, limits = [], resource.getrlimit(resource.RLIMIT_NOFILE)
+    with httpx.Client(headers=headers()) as client, contextlib.ExitStack() as stack:
+        stack.callback(os.chdir, os.getcwd())
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        client.post(URL, json=CHAT)
+        assert len(inferock_calls) == 1
+        client.post(URL, json=CHAT)
+        {upset}
+        client.post(URL, json=CHAT)
+        assert len(inferock_calls) == 3
+    assert [each.mock_calls for each in mocks if each.called] == []
+"""
+    run = run_project(tmp_path, server, "--inferock-spend-cap=5", files={"test_it.py": source})
+    assert (run.code, run.receipt["problems"]) == (0, []), run.output
+    assert [call.outcome for call in run.calls] == ["delivered"] * 3
+    assert list(tmp_path.glob("home/journal/*")) == []
+
+
 def test_a_library_without_its_hook_is_reported_and_stops_a_capped_run(tmp_path, server):
     files = {"httpx2.py": "__version__ = '99.0'\n", "test_it.py": "import httpx2\n" + PASSING}
     run = run_project(tmp_path, server, files=files, fresh=True)
