@@ -94,7 +94,9 @@ class Room:
     def _why_full(self) -> str | None:
         if self.in_flight >= MAX_IN_FLIGHT:
             return f"has {MAX_IN_FLIGHT:,} calls in flight, which is its limit"
-        return "has too many calls waiting to be graded" if self._small_calls.crowded else None
+        # A small request can bring a large reply, and nothing else bounds how many of those wait.
+        crowded = self._small_calls.crowded or self._large_calls.backlog_bytes > MAX_REQUEST_BYTES
+        return "has too many calls waiting to be graded" if crowded else None
 
     def _why_short(self, most: int) -> str | None:
         if self._in_flight_bytes() + self._large_calls.backlog_bytes <= most:

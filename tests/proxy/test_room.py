@@ -11,7 +11,7 @@ import pytest
 
 from pytest_inferock.proxy import room
 from pytest_inferock.recording import recorder
-from tests.support.provider import LoopbackProvider
+from tests.support.provider import LoopbackProvider, reply
 from tests.support.proxy import chat, proxying, until
 
 # No compression makes it less than half of this.
@@ -130,3 +130,18 @@ def test_while_grading_is_held_up_the_backlog_is_bounded_and_no_call_is_lost(mon
             go_on.set()
     assert (statuses[0], statuses[-1]) == (200, 503)
     assert [call.outcome for call in door.stored()] == ["delivered"] * len(server.calls)
+
+
+def test_large_replies_to_small_requests_cannot_pile_up_ungraded(monkeypatch, no_wait):
+    monkeypatch.setattr(room, "MAX_REQUEST_BYTES", 3 * 2**20)
+    go_on = threading.Event()
+    with (
+        LoopbackProvider(script=lambda _: reply(200, b" " * 2**21)) as server,
+        proxying(server.env(), on_graded=lambda _: go_on.wait()) as door,
+    ):
+        try:
+            statuses = [door.send().status for _ in range(5)]
+        finally:
+            go_on.set()
+    assert (statuses[0], statuses[-1]) == (200, 503)
+    assert len(door.stored()) == len(server.calls)
