@@ -24,7 +24,7 @@ class Reason(Struct, frozen=True, omit_defaults=True):
     def __str__(self) -> str:
         """A code from a later release, or one whose arguments do not fit its words, is shown as it is."""
         try:
-            return _Filler().vformat(_words()[self.code], (), self.args)
+            return _Filler().vformat(words_by_code()[self.code], (), self.args)
         except (KeyError, ValueError, ArithmeticError):
             return f"{self.code}: {self.args}"
 
@@ -52,6 +52,6 @@ class _Filler(Formatter):
 
 
 @cache
-def _words() -> dict[str, str]:
+def words_by_code() -> dict[str, str]:
     tables = tomllib.loads((Path(__file__).parent / "data" / "reasons.toml").read_text(encoding="utf-8"))
     return {f"{table}.{name}": words for table, entries in tables.items() for name, words in entries.items()}

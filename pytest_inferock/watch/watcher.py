@@ -21,7 +21,7 @@ from pytest_inferock.recording.operations import Operations
 from pytest_inferock.recording.recorder import CAPPED_GATHER_S, Recorder
 from pytest_inferock.records.call import Call
 from pytest_inferock.records.exchange import Exchange, Origin
-from pytest_inferock.records.reason import Reason, reason
+from pytest_inferock.records.reason import Reason, reason, words_by_code
 from pytest_inferock.watch.admission import STOPPING, Admission, RefusedInChild, SpendRefused
 from pytest_inferock.watch.call import SENDING, EndingOf, WatchedCall
 from pytest_inferock.watch.children import Changes, Children
@@ -93,6 +93,7 @@ class Watcher:
     def warm(self) -> None:
         """Load what grading needs, ahead of the tests: one of them may mock the file system, or time its call."""
         try:
+            words_by_code()
             for provider, model in _WARMING:
                 if self._admission:
                     self._admission.recorder.grader.warm(provider, model)

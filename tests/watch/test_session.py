@@ -121,16 +121,14 @@ def test_it(inferock_calls):
         stack.callback(os.chdir, os.getcwd())
         stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
         client.post(URL, json=CHAT)
-        assert len(inferock_calls) == 1
-        client.post(URL, json=CHAT)
         {upset}
         client.post(URL, json=CHAT)
-        assert len(inferock_calls) == 3
+        assert len(inferock_calls) == 2
     assert [each.mock_calls for each in mocks if each.called] == []
 """
     run = run_project(tmp_path, server, "--inferock-spend-cap=5", files={"test_it.py": source})
     assert (run.code, run.receipt["problems"]) == (0, []), run.output
-    assert [call.outcome for call in run.calls] == ["delivered"] * 3
+    assert [call.outcome for call in run.calls] == ["delivered"] * 2
     assert list(tmp_path.glob("home/journal/*")) == []
 
 
