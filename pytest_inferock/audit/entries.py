@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from pytest_inferock.audit.bodies import cassette_body, har_body, headers_of, json_body, plain
 from pytest_inferock.audit.limits import TOO_DEEP, Unreadable, check_body
+from pytest_inferock.core.moments import in_utc
 from pytest_inferock.core.names import Provider, Wire
 from pytest_inferock.providers.routes import route_of
 from pytest_inferock.recording.operations import CALL_ID_HEADERS
@@ -223,4 +224,4 @@ def _date(written: Any) -> datetime | None:
         return None
     if moment.year not in _PLAUSIBLE_YEARS:
         return None
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return in_utc(moment)

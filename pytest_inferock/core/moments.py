@@ -8,6 +8,11 @@ from pytest_inferock.core.errors import SettingsError
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
+def in_utc(moment: datetime) -> datetime:
+    """One with no offset is taken to be in UTC already."""
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
 def parse_moment(text: str, option: str, *, whole_day: bool = False) -> datetime:
     """In UTC unless it names an offset. With `whole_day`, a bare date means the end of that day."""
     word, now = text.strip().lower(), datetime.now(UTC)
@@ -18,7 +23,7 @@ def parse_moment(text: str, option: str, *, whole_day: bool = False) -> datetime
         moment = datetime.fromisoformat(word.upper().replace("/", "-"))
         if whole_day and len(word) <= len("2027-01-02"):
             moment += timedelta(days=1)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return in_utc(moment)
     except (ValueError, OverflowError):
         raise SettingsError(
             f"{option} cannot read {text!r}. Give 2027-01-31, 2027-01-31T14:00 (UTC unless it has an offset), "

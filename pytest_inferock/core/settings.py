@@ -167,15 +167,19 @@ class Settings(Assumptions):
         return Assumptions(self.hourly_rate_usd, self.thresholds, self.credit_basis)
 
 
-def url_problem(typed: str) -> str | None:
-    """Why this is no base URL. It is never quoted, since it may hold a password."""
+def is_http_url(typed: str) -> bool:
     try:
         url = urlsplit(typed)
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
     except ValueError:
-        usable = False
-    if not usable or not typed.isprintable() or " " in typed:
+        return False
+
+
+def url_problem(typed: str) -> str | None:
+    """Why this is no base URL. It is never quoted, since it may hold a password."""
+    if not is_http_url(typed) or not typed.isprintable() or " " in typed:
         return "must be a URL that starts with http:// or https://"
+    url = urlsplit(typed)
     if "@" in url.netloc or url.query or url.fragment:
         return "holds a password or a query, which would show on receipts. Remove it"
     return None

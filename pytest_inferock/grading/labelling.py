@@ -17,13 +17,12 @@ from pytest_inferock.core.labels import (
 )
 from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.wire.bodies import OverLimit, decoded
+from pytest_inferock.wire.contents import members_of
 
 # Room for ten labels of full length in any script, percent-encoded.
 LONGEST_HEADER = 16_000
 
 _Found = tuple[str, str] | None
-# The values stay unparsed, so a long prompt is only skipped.
-_members_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Labeller:
@@ -51,7 +50,7 @@ class Labeller:
         if not self._fields:
             return
         try:
-            body = _members_of(decoded(exchange.whole().request_body, exchange.request_headers, exchange.compressed))
+            body = members_of(decoded(exchange.whole().request_body, exchange.request_headers, exchange.compressed))
         except (OverLimit, RecursionError):
             yield None
             return
@@ -73,7 +72,7 @@ def _value_at(members: dict[str, msgspec.Raw], field: str) -> object:
     while field not in members:
         parent, _, field = field.partition(".")
         try:
-            members = _members_of(members[parent])
+            members = members_of(members[parent])
         except (KeyError, msgspec.ValidationError):
             return None
     return msgspec.json.decode(members[field])

@@ -128,15 +128,8 @@ class PriceBook:
         items = token_items(Metered(**asdict(usage)), self.listing(provider, model, on, geo=geo).rates)
         return sum((item.usd for item in items), ZERO)
 
-    def worst_case(self, provider: Provider, request: Request, on: date | None = None) -> Decimal | None:
-        """The most that the request can cost, or None if nothing bounds it."""
-        try:
-            return self.bound(provider, request, on)
-        except Unpriced:
-            return None
-
     def bound(self, provider: Provider, request: Request, on: date | None = None) -> Decimal:
-        """As `worst_case`, but raises Unpriced with the reason."""
+        """The most that the request can cost. Raises Unpriced if nothing bounds it."""
         return sum((each.usd for each in self._ceilings(provider, request, on)), ZERO)
 
     def explain_bound(self, provider: Provider, request: Request, on: date | None = None) -> str:

@@ -17,8 +17,9 @@ from pytest_inferock.records.counts import Unseen
 # A piece, unparsed, and its SHA-256. That has no key, so it must never be stored.
 Source = tuple[Raw, bytes]
 
-_members = msgspec.json.Decoder(dict[str, Raw]).decode
-_items = msgspec.json.Decoder(list[Raw]).decode
+# The values stay unparsed, so a long prompt is only skipped.
+members_of = msgspec.json.Decoder(dict[str, Raw]).decode
+items_of = msgspec.json.Decoder(list[Raw]).decode
 
 # Members that make a host fetch or add input, beyond the tools and stored context that the adapters know.
 _ADDS_INPUT: dict[str, Unseen] = {
@@ -130,12 +131,12 @@ class Contents:
 
     @cached_property
     def members(self) -> dict[str, Raw]:
-        return _members(self._body)
+        return members_of(self._body)
 
     def items(self, name: str) -> list[Source]:
         """Of a member that is a list."""
         if name not in self._lists:
-            self._lists[name] = [(item, sha256(item).digest()) for item in _items(self.members[name])]
+            self._lists[name] = [(item, sha256(item).digest()) for item in items_of(self.members[name])]
         return self._lists[name]
 
     @property

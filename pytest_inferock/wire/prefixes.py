@@ -14,7 +14,7 @@ from msgspec import Raw, Struct
 
 from pytest_inferock.core.hashing import Hasher
 from pytest_inferock.records.asked import NO_PART, OUTLINE_CHARACTERS, SYSTEM, TOOLS
-from pytest_inferock.wire.contents import Contents
+from pytest_inferock.wire.contents import Contents, items_of, members_of
 
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGE_FIELDS = ("messages", "input", "contents")
@@ -44,8 +44,6 @@ class _Item(Struct):
         return self.role == "assistant" or (self.type or "").endswith(("reasoning", "_call"))
 
 
-_fields = msgspec.json.Decoder(dict[str, Raw]).decode
-_list = msgspec.json.Decoder(list[Raw]).decode
 _item = msgspec.json.Decoder(_Item).decode
 
 
@@ -73,7 +71,7 @@ class Parts:
     def __init__(self, contents: Contents, scope: object, hasher: Hasher, *, split: bool, marked: bool) -> None:
         fields = dict(contents.members)
         if "toolConfig" in fields and "tools" not in fields and _starts(fields["toolConfig"], b"{"):
-            config = _fields(fields.pop("toolConfig"))
+            config = members_of(fields.pop("toolConfig"))
             fields |= {name if name == "tools" else f"toolConfig.{name}": raw for name, raw in config.items()}
         name = next((name for name in _MESSAGE_FIELDS if name in fields), "")
         tools, system, listed = (_take(fields, names) for names in (("tools",), _SYSTEM_FIELDS, (name,)))
@@ -210,7 +208,7 @@ def _blocks(part: bytes) -> list[tuple[int, int]]:
     if not listed.startswith(b"["):
         return []
     spans, end = [], part.find(listed) + 1
-    for block in _list(listed):
+    for block in items_of(listed):
         # Only a comma and white space lie between two blocks.
         start = part.index(memoryview(block)[:1], end)
         end = start + len(block)

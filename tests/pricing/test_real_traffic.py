@@ -103,7 +103,10 @@ def test_no_call_costs_more_than_its_bounds(folder):
         except Unpriced:
             continue
         cost = (reply.billing and reply.billing.charge_usd) or (price.expected_usd if price else Decimal(0))
-        before = BOOK.worst_case(provider, request, TODAY)
+        try:
+            before = BOOK.bound(provider, request, TODAY)
+        except Unpriced:
+            before = None
         after = BOOK.delivered_bound(provider, request, replace(reply, billing=None), TODAY)
         bounded += before is not None
         settled += after is not None

@@ -15,6 +15,7 @@ from typing import Any, TextIO
 from unicodedata import normalize
 
 from pytest_inferock.core.errors import InputError
+from pytest_inferock.core.moments import in_utc
 from pytest_inferock.core.text import printable
 from pytest_inferock.reconcile.exports.formats import Format, explain_unknown, format_of
 from pytest_inferock.reconcile.exports.record import Record, Spelling
@@ -162,8 +163,7 @@ class Export:
 
 def refreshed_at(page: dict[str, Any]) -> datetime | None:
     try:
-        moment = datetime.fromisoformat(str(page.get("data_refreshed_at")))
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return in_utc(datetime.fromisoformat(str(page.get("data_refreshed_at"))))
     except (ValueError, OverflowError):
         return None
 

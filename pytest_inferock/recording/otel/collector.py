@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from threading import get_ident
-from urllib.parse import urlsplit
 
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach, detach, set_value
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -20,6 +19,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from pytest_inferock import __version__
 from pytest_inferock.core.errors import SettingsError
+from pytest_inferock.core.settings import is_http_url
 from pytest_inferock.recording.otel.spans import attributes_of, error_of, name_of
 from pytest_inferock.records.call import Call
 from pytest_inferock.store.selection import microseconds
@@ -118,12 +118,7 @@ def _check_variables() -> None:
             "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf, and use the collector's HTTP port, usually 4318."
         )
     name, endpoint = _setting("ENDPOINT")
-    try:
-        url = urlsplit(endpoint)
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        usable = False
-    if endpoint and not usable:
+    if endpoint and not is_http_url(endpoint):
         raise SettingsError(f"{name} must be a URL that starts with http:// or https://.")
 
 

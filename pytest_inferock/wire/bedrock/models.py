@@ -46,10 +46,6 @@ def without_account(model: str) -> str:
     return _ARN.sub("", model)
 
 
-def model_in(url: str) -> str | None:
-    return without_account(unquote(parts[1])) if (parts := _parts(url)) else None
-
-
 def counts_tokens(url: str) -> bool:
     return (parts := _parts(url)) is not None and parts[2] == "count-tokens"
 
