@@ -93,9 +93,10 @@ class LocalRun:
     def release(self, call_id: str) -> None:
         with self._answering:
             held = not self.budget or self.budget.release(call_id) is not None
-            self._answer_waiting()
+        # Outside the lock, since it may wait for another process.
         if held:
             self._write(self.store.discard, call_id)
+        self._answer_waiting()
 
     def record(self, calls: Sequence[Call]) -> None:
         with self._recording:

@@ -121,6 +121,8 @@ def test_it(inferock_calls):
         stack.callback(os.chdir, os.getcwd())
         stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
         client.post(URL, json=CHAT)
+        # That waits for the call to be stored, which would otherwise race with what follows.
+        assert len(inferock_calls) == 1
         {upset}
         client.post(URL, json=CHAT)
         assert len(inferock_calls) == 2
