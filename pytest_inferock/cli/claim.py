@@ -37,7 +37,7 @@ def command(stored: StoredCalls, reconciliation: str | None, report_dir: Path | 
         raise SettingsError("--reconciliation chooses its own days. Give it no run, --since or --until.")
     home = Home()
     folder = report_dir or home.path / "claims" / new_id()
-    earlier = _letters_in(folder)
+    earlier = sorted(filter(Path.is_file, folder.glob("claim-*.md")))
     with ExitStack() as stack:
         store = stack.enter_context(Store(home)) if home.database.exists() else None
         if reconciliation is not None:
@@ -53,14 +53,10 @@ def command(stored: StoredCalls, reconciliation: str | None, report_dir: Path | 
             letters = write_claims(
                 opened.selection, folder, store, with_exports=is_period, assumptions=opened.assumptions
             )
-    if replaced := sorted(name for name, _ in earlier - _letters_in(folder)):
+    if replaced := [path.name for path in earlier if path in letters.paths or not path.exists()]:
         letters.notes.append(f"Replaced or removed in {folder}: the earlier {', '.join(replaced)}.")
     click.echo("\n".join(map(printable, _summary(letters))))
     return ExitCode.PASSED
-
-
-def _letters_in(folder: Path) -> set[tuple[str, int]]:
-    return {(path.name, path.stat().st_mtime_ns) for path in folder.glob("claim-*.md") if path.is_file()}
 
 
 def _summary(letters: "Letters") -> Iterator[str]:

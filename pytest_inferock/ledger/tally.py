@@ -23,7 +23,6 @@ MOST_SPEND_ROWS = 200
 MOST_FAILURE_CAUSES = 20
 _HOUR_MS = 3_600_000
 _ASK_FOR_USAGE = 'stream_options={"include_usage": true}'
-_TOKEN_COUNTS = [attrgetter(name) for name in Usage.__struct_fields__]
 
 # Calls that agree in all of these are summed together, which keeps the work per call out of Python loops.
 alike = attrgetter(
@@ -65,7 +64,7 @@ class Tally:
         self._failures: Counter[tuple[FailureKind, Liability, int | None, str | None, str | None]] = Counter()
         self.delivered_without_usage = self.estimated_calls = 0
         self.estimated_usd = ZERO
-        self._tokens = [0] * len(_TOKEN_COUNTS)
+        self._tokens = Usage()
         self._exposed_calls = self._exposed_tokens = 0
 
     def add_alike(self, calls: list[Call]) -> None:
@@ -103,7 +102,7 @@ class Tally:
         totals.spent_usd += cost
         self.dollars.add_alike(calls)
         self.retries += len([call for call in calls if call.attempt])
-        self._tokens = [sum(counts) for counts in zip(self._tokens, *map(astuple, usages), strict=True)]
+        self._tokens = _sum_of([self._tokens, *usages])
         if exposed := [call for call in calls if call.exposure_usd]:
             totals.exposure_usd += sum([call.exposure_usd for call in exposed])
             self._exposed_calls += len(exposed)
@@ -151,7 +150,7 @@ class Tally:
 
     def summed(self) -> Totals:
         """The totals, short of what `conclude` adds."""
-        return replace(self.totals, tokens=Usage(*self._tokens))
+        return replace(self.totals, tokens=self._tokens)
 
     def exposure(self) -> Exposure | None:
         if not self._exposed_calls:
@@ -209,7 +208,11 @@ def combine(parts: list[Totals]) -> Totals:
         if name not in ("tokens", "unchecked_by_reason")
     }
     summed["unchecked_by_reason"] = largest_first(part.unchecked_by_reason for part in parts)
-    return Totals(**summed, tokens=Usage(*(sum(tokens(part.tokens) for part in parts) for tokens in _TOKEN_COUNTS)))
+    return Totals(**summed, tokens=_sum_of(part.tokens for part in parts))
+
+
+def _sum_of(usages: Iterable[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
 
 
 def conclude(totals: Totals, time_loss_ms: int, time_recognized_ms: int, hourly_rate_usd: Decimal) -> Totals:

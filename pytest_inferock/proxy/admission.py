@@ -8,6 +8,7 @@ from pytest_inferock.core.errors import Refused
 from pytest_inferock.proxy.refusals import MOST_REASONS, Refusal
 from pytest_inferock.recording.active_run import CallRefused, LocalRun
 from pytest_inferock.recording.recorder import Recorder
+from pytest_inferock.recording.reservation import Reservation
 from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.records.reason import Reason, reason
 
@@ -35,24 +36,32 @@ class Admission:
             raise Refusal(402, "not_admitted", str(refused)) from None
         if free:
             return
-        capped = self._active_run.budget is not None
-        if capped and exchange.ending == "too_large":
+        if self._active_run.budget and exchange.ending == "too_large":
             raise self._refusal(reason("cap.too_large"), exchange)
-        ask = self._recorder.reserve if capped else self._recorder.journal
-        asking = self._thread.submit(ask, exchange) if exchange.large_body else None
+        reservation = await self._ask(exchange)
         try:
-            reservation = await asyncio.wrap_future(asking) if asking else ask(exchange)
             await reservation.wait_async()
             reservation.confirm()
         except CallRefused as refused:
             raise self._refusal(refused.reason, exchange) from None
         except asyncio.CancelledError:
-            if not (asking and asking.cancel()):
-                self._thread.submit(lambda: (asking.result() if asking else reservation).withdraw())
+            self._thread.submit(reservation.withdraw)
             raise
 
     def close(self) -> None:
         self._thread.shutdown()
+
+    async def _ask(self, exchange: Exchange) -> Reservation:
+        ask = self._recorder.reserve if self._active_run.budget else self._recorder.journal
+        if not exchange.large_body:
+            return ask(exchange)
+        asking = self._thread.submit(ask, exchange)
+        try:
+            return await asyncio.wrap_future(asking)
+        except asyncio.CancelledError:
+            if not asking.cancel():
+                self._thread.submit(lambda: asking.result().withdraw())
+            raise
 
     def _refusal(self, why: Reason, exchange: Exchange) -> Refusal:
         if why.code in ("problem.cannot_record", "problem.recorder_fault"):

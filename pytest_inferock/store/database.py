@@ -21,9 +21,9 @@ _BATCH_ROWS = 250
 class Database:
     def __init__(self, path: Path | None = None, *, in_memory: bool = False) -> None:
         """With no path, a scratch one that moves to disk once it is large, and vanishes when closed."""
-        self._reporting_errors = _ReportingErrors(path)
+        self._path = path
         self._mutex = threading.RLock()
-        with self._reporting_errors:
+        with self._reporting_errors():
             self._db = sqlite3.connect(
                 path or (":memory:" if in_memory else ""),
                 timeout=_BUSY_TIMEOUT_S,
@@ -36,14 +36,14 @@ class Database:
             self._db.close()
 
     def rows(self, query: str, parameters: tuple[object, ...] = ()) -> list[Row]:
-        with self._mutex, self._reporting_errors:
+        with self._mutex, self._reporting_errors():
             return self._db.execute(query, parameters).fetchall()
 
     def batches(self, query: str, parameters: tuple[object, ...] = ()) -> Iterator[list[Row]]:
-        with self._mutex, self._reporting_errors:
+        with self._mutex, self._reporting_errors():
             cursor = self._db.execute(query, parameters)
         while True:
-            with self._mutex, self._reporting_errors:
+            with self._mutex, self._reporting_errors():
                 batch = cursor.fetchmany(_BATCH_ROWS)
             if not batch:
                 return
@@ -64,22 +64,15 @@ class Database:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        with self._mutex, self._reporting_errors, self._db:
+        with self._mutex, self._reporting_errors(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
 
-
-class _ReportingErrors:
-    """Not a generator, since every call passes through it on its way out."""
-
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error and isinstance(error, sqlite3.Error | OSError):
+    @contextmanager
+    def _reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
             if self._path is None:
                 raise StoreError(f"Cannot write a working file: {error}. Free some space, or set TMPDIR.") from None
             raise StoreError(

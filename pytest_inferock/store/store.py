@@ -40,7 +40,7 @@ class Store(Database):
         if home:
             home.create()
         super().__init__(home.database if home else None, in_memory=in_memory)
-        with self._reporting_errors:
+        with self._reporting_errors():
             migrate(self._db)
 
     def __enter__(self) -> Self:
@@ -57,7 +57,7 @@ class Store(Database):
     def begin(self, run: Run) -> None:
         """Store a new run, and hold its lock until it finishes or this process dies."""
         if self._home:
-            with self._reporting_errors:
+            with self._reporting_errors():
                 lock = self._run_locks[run.id] = self._lock_of(self._home, run.id)
                 lock.acquire()
         self.save(run)
@@ -147,7 +147,7 @@ class Store(Database):
 
     def real_traffic(self, since: datetime | None = None, until: datetime | None = None) -> Selection:
         """What the suite, watch mode and the proxy saw in a period. An audit is of other times and keys."""
-        runs = [run for run in self.runs() if run.mode != "audit" and self.select([run], since, until).count()]
+        runs = [run for run in self.runs() if run.mode != "audit" and Selection(self, [run], since, until).count()]
         return self.select(runs, since, until)
 
     def put_document(self, kind: str, key: str, value: object) -> None:

@@ -14,7 +14,7 @@ from msgspec import Raw
 
 from pytest_inferock.records.counts import Unseen
 
-# A piece, unparsed, and its SHA-256. That has no key, so it must never be stored.
+# A piece, unparsed, and its `digest_of`.
 Source = tuple[Raw, bytes]
 
 # The values stay unparsed, so a long prompt is only skipped.
@@ -122,6 +122,11 @@ def _is_image(node: dict[str, Any], key: str, value: str) -> bool:
     return key in ("url", "image_url") and value.startswith("data:image/")
 
 
+def digest_of(data: bytes | Raw) -> bytes:
+    """It has no key, so it may be stored only through the Hasher."""
+    return sha256(data).digest()
+
+
 class Contents:
     """Reads a body when first asked, and only once. Raises ValueError or RecursionError if it is no JSON object."""
 
@@ -136,7 +141,7 @@ class Contents:
     def items(self, name: str) -> list[Source]:
         """Of a member that is a list."""
         if name not in self._lists:
-            self._lists[name] = [(item, sha256(item).digest()) for item in items_of(self.members[name])]
+            self._lists[name] = [(item, digest_of(item)) for item in items_of(self.members[name])]
         return self._lists[name]
 
     @property
@@ -151,8 +156,8 @@ class Contents:
             if name == "input" and _TOKEN_IDS.match(member):
                 # A text with as many tokens.
                 text = Raw(b'"%b"' % (b" a" * (bytes(member).count(b",") + 1)))
-                yield text, sha256(text).digest()
+                yield text, digest_of(text)
             elif start == ord("["):
                 yield from self.items(name)
             elif start in b'{"' and name != "model":
-                yield member, sha256(member).digest()
+                yield member, digest_of(member)

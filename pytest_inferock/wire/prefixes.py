@@ -6,7 +6,6 @@ Bytes are hashed as they were sent, less their cache markers, which move on with
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from hashlib import sha256
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +13,7 @@ from msgspec import Raw, Struct
 
 from pytest_inferock.core.hashing import Hasher
 from pytest_inferock.records.asked import NO_PART, OUTLINE_CHARACTERS, SYSTEM, TOOLS
-from pytest_inferock.wire.contents import Contents, items_of, members_of
+from pytest_inferock.wire.contents import Contents, digest_of, items_of, members_of
 
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGE_FIELDS = ("messages", "input", "contents")
@@ -77,7 +76,7 @@ class Parts:
         tools, system, listed = (_take(fields, names) for names in (("tools",), _SYSTEM_FIELDS, (name,)))
         messages = [listed]
         if not listed.startswith(b"["):
-            digests = [_digest(listed)]
+            digests = [digest_of(listed)]
         else:
             # The recount has already hashed each message.
             items = contents.items(name)
@@ -85,7 +84,7 @@ class Parts:
             if split:
                 messages = [bytes(raw) for raw, _ in items]
             else:
-                digests = [_digest(b"".join(digests))]
+                digests = [digest_of(b"".join(digests))]
         if split and not system:
             leading = next((n for n, raw in enumerate(messages) if _read(raw).role not in ("system", "developer")), 0)
             system = messages[0] if leading == 1 else b"[%b]" % b",".join(messages[:leading]) if leading else b""
@@ -94,10 +93,10 @@ class Parts:
         self._hasher = hasher
         self.markers: list[Marker] = []
         self._parts = [tools, system, *messages]
-        self._digests = [_digest(tools), _digest(system), *digests]
+        self._digests = [digest_of(tools), digest_of(system), *digests]
         for number, part in enumerate(self._parts if marked else ()):
             if (unmarked := self._unmarked(number, part)) is not part:
-                self._parts[number], self._digests[number] = unmarked, _digest(unmarked)
+                self._parts[number], self._digests[number] = unmarked, digest_of(unmarked)
         self.end = self.end_of(len(self._parts) - 1)
         # At the top level, it marks the whole prompt.
         if "cache_control" in fields and (seconds := _seconds(b"cache_control", bytes(fields["cache_control"]))):
@@ -106,7 +105,7 @@ class Parts:
         written = {name: b'"%b":%b' % (name.encode(), raw) for name, raw in sorted(fields.items())}
         self.settings = b",".join(text for name, text in written.items() if name not in _NEVER_CACHED)
         self.options = b",".join(text for name, text in written.items() if name in _NEVER_CACHED)
-        self._scope = _digest(msgspec.json.encode(scope) + self.settings)
+        self._scope = digest_of(msgspec.json.encode(scope) + self.settings)
 
     @property
     def temperature(self) -> float | None:
@@ -115,7 +114,7 @@ class Parts:
 
     def hash(self, place: Place, salt: bytes = b"") -> str:
         part = self._parts[place.part]
-        last = self._digests[place.part] if place.offset == len(part) else _digest(part[: place.offset])
+        last = self._digests[place.part] if place.offset == len(part) else digest_of(part[: place.offset])
         return self._hasher.short(b"".join((self._scope, *self._digests[: place.part], last, salt)))
 
     def outline(self, parts: int) -> str:
@@ -180,11 +179,6 @@ class Parts:
         found += [(last_end, seconds)] if seconds else []
         self.markers += (Marker(Place(number, end), lasts, end == last_end) for end, lasts in found)
         return bytes(kept)
-
-
-def _digest(data: bytes) -> bytes:
-    """With no key, so it leaves this module only through the Hasher."""
-    return sha256(data).digest()
 
 
 def _starts(raw: Raw, start: bytes) -> bool:

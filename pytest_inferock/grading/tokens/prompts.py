@@ -4,7 +4,6 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from hashlib import sha256
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -12,7 +11,7 @@ from msgspec import Raw
 from pytest_inferock.grading.tokens.bounds import most_tokens
 from pytest_inferock.grading.tokens.counting import Counter
 from pytest_inferock.records.counts import Unseen
-from pytest_inferock.wire.contents import Contents, Piece, Source
+from pytest_inferock.wire.contents import Contents, Piece, Source, digest_of
 
 # Of runs of pieces, with half as many single pieces: about 9 MB of hashes and numbers. No text is kept.
 MOST_REMEMBERED = 2**14
@@ -74,7 +73,7 @@ def _sizes_of(sources: Iterable[Source], count: Counter | None, without_images: 
     for source in sources:
         run.append(source)
         if source[1][0] % _RUN == 0:
-            key = (sha256(b"".join([digest for _, digest in run])).digest(), count, without_images)
+            key = (digest_of(b"".join([digest for _, digest in run])), count, without_images)
             yield _runs.size(key, partial(_total, map(size_of, run)))
             run = []
     yield from map(size_of, run)
