@@ -20,11 +20,11 @@ _ONLY_BY_CHARGE = "a loss because it was charged against a no-charge rule"
 
 
 def overcharge(call: Call, charge: Charge) -> Decimal:
-    """How much of this charge is shown to be too much. Zero where there is nothing sure to compare it with."""
+    """How much of this charge was too much, before any credit. Zero where there is nothing sure to compare it with."""
     due = _amount_due(call, charge)
     if due is None:
         return ZERO
-    excess = charge.usd - due
+    excess = charge.billed_usd - due
     return excess if excess > max(due * TOLERANCE, _ROUNDING_USD) else ZERO
 
 
@@ -56,6 +56,13 @@ def with_charge(call: Call, charge: Charge) -> Call:
     return book(charged, signals)
 
 
+def with_credit(call: Call, usd: Decimal) -> Call:
+    """The call with this much of its overcharge given back, in place of any earlier credit."""
+    if call.charge is None or call.charge.credited_usd == usd:
+        return call
+    return with_charge(call, replace(call.charge, usd=call.charge.billed_usd - usd, credited_usd=usd))
+
+
 def _takes_the_charge(found: Signal) -> bool:
     """The fault that made the call free is the cause. Whoever brought it about, charging for it breaks the rule."""
     return found.booking == "floor" or (found.code in _FREE_FAULTS and found.liability != "customer")
@@ -81,18 +88,20 @@ def _amount_due(call: Call, charge: Charge) -> Decimal | None:
 
 def _mismatch(call: Call, charge: Charge, excess: Decimal) -> Signal:
     cached = call.usage is not None and call.usage.cache_read + call.usage.cache_write > 0
-    charged, due = exact_usd(charge.usd), exact_usd(charge.usd - excess)
-    if call.price and not call.price.doubt and call.price.expected_usd == charge.usd - excess:
+    charged, due = exact_usd(charge.billed_usd), exact_usd(charge.billed_usd - excess)
+    if call.price and not call.price.doubt and call.price.expected_usd == charge.billed_usd - excess:
         formula = cost_trace(replace(call, charge=None))
         rule = call.price.free_rule or "the provider's own charge is above the rate that applied"
     else:
         formula, rule = "the cost that the reply stated", "the provider charged more than its own reply stated"
     which = "a call with cache tokens" if cached else "a call"
+    left, back = excess - charge.credited_usd, exact_usd(charge.credited_usd)
+    since, less = (f", and has since credited {back}", f" − {back} credited") if charge.credited_usd else ("", "")
     return signal(
         "CACHE_RATE_ANOMALY" if cached else "CHARGE_MISMATCH",
-        "delta",
-        f"The provider charged {charged} for {which} that should cost {due}.",
-        claim_usd=excess,
-        basis=f"{charged} charged ({charge.source}) − {due} expected = {exact_usd(excess)}; expected: {formula}",
-        recognized_by=rule,
+        "delta" if left else "triage",
+        f"The provider charged {charged} for {which} that should cost {due}{since}.",
+        claim_usd=left,
+        basis=f"{charged} charged ({charge.source}) − {due} expected{less} = {exact_usd(left)}; expected: {formula}",
+        recognized_by=rule if left else None,
     )

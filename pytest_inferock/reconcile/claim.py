@@ -68,8 +68,6 @@ class Claim:
     # Overcharged days of an export, and the calls that make them up, whose amounts are already in those days'.
     lines: list[Line] = field(default_factory=list)
     calls_of_lines: Findings = field(default_factory=Findings)
-    # What credits have made good of each overcharged day.
-    credits: list[tuple[Line, Decimal]] = field(default_factory=list)
     # The days and models whose overcharges it holds, as lines or on calls.
     places: set[Place] = field(default_factory=set)
     # The exports that those days are from.
@@ -84,7 +82,7 @@ class Claim:
 
     @property
     def credited_usd(self) -> Decimal:
-        return sum((usd for _, usd in self.credits), ZERO)
+        return sum((line.credited_usd for line in self.lines), ZERO)
 
     @property
     def by_rule_usd(self) -> Decimal:
@@ -146,11 +144,7 @@ class Claims:
         if line.rates:
             basis = (line.reason, " ".join(line.rates.arithmetic), f"rates from {line.rates.source}")
             self._write_day(line, OVERCHARGE, line.excess_usd, basis)
-        self.add_credit(line, line.credited_usd)
-
-    def add_credit(self, line: Line, usd: Decimal) -> None:
-        if usd:
-            self._claim(line.provider).credits.append((line, usd))
+        if usd := line.credited_usd:
             self._write_day(line, CREDITED, -usd, ("The export lists a credit on that day or later.", None, None))
 
     def take_back(self, line: Line) -> None:

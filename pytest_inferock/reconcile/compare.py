@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -17,16 +18,18 @@ from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import count
 from pytest_inferock.reconcile.claim import collecting
+from pytest_inferock.reconcile.exports.billers import place_of, span_of
 from pytest_inferock.reconcile.exports.statement import Statement
 from pytest_inferock.reconcile.judging.billed import Bills
 from pytest_inferock.reconcile.judging.buckets import key_of
 from pytest_inferock.reconcile.judging.by_call import ByCall
 from pytest_inferock.reconcile.judging.by_day import ByDay
 from pytest_inferock.reconcile.judging.evidence import LISTING_FILE, Evidence
-from pytest_inferock.reconcile.judging.recorded import real_calls, was_rejected
+from pytest_inferock.reconcile.judging.recorded import real_calls, real_runs, was_rejected
 from pytest_inferock.reconcile.letter import write_letters
-from pytest_inferock.reconcile.model import VERDICT_TITLES, Line, Reconciliation, Totals
+from pytest_inferock.reconcile.model import VERDICT_TITLES, Line, Place, Reconciliation, Totals, stored_reconciliations
 from pytest_inferock.reconcile.results import RESULT_FILE, SCOPE, default_folder, keep, settle, sources_of
+from pytest_inferock.reconcile.standing import credited_on_calls
 from pytest_inferock.store.store import Store
 
 
@@ -74,6 +77,7 @@ def reconcile(
             result = Reconciliation(
                 id=name, reconciled_at=datetime.now(UTC), files=statement.files, totals=totals, lines=lines, notes=notes
             )
+            credited = credited_on_calls(stored_reconciliations(store))
             replaced = list(settle(result, evidence.restated, store, home))
             for line in lines:
                 if line.is_standing:
@@ -82,6 +86,8 @@ def reconcile(
                     claims.take_back(line)
             found = claims.owed()
             result = keep(result, found, folder, store)
+            # A credit may have moved to another day, so the days that had one are gone through too.
+            _credit(dict.fromkeys(credited, ZERO) | credited_on_calls(stored_reconciliations(store)), store, evidence)
         write_file(folder / RESULT_FILE, to_pretty_json(result))
         if not any(claim.calls_of_lines.items for claim in found):
             (folder / LISTING_FILE).unlink()
@@ -99,7 +105,7 @@ def _compare(statement: Statement, store: Store, evidence: Evidence, by_day: ByD
         since, until = min(day.midnight(-1) for day in days), max(day.midnight(2) for day in days)
     providers = {day.provider for day in days} | {file.provider for file in statement.files}
     with store.snapshot():
-        selection = store.select((run for run in store.runs() if run.mode != "offline"), since, until)
+        selection = store.select(real_runs(store), since, until)
         for recorded in real_calls(selection, providers):
             compared = by_call.take(recorded)
             if not compared and (key := key_of(recorded.call)):
@@ -113,6 +119,15 @@ def _compare(statement: Statement, store: Store, evidence: Evidence, by_day: ByD
                     by_day.charge(recorded)
     order = list(VERDICT_TITLES)
     return sorted(lines, key=lambda line: (order.index(line.verdict), line.day, line.provider, line.model, line.reason))
+
+
+def _credit(left: dict[Place, Decimal], store: Store, evidence: Evidence) -> None:
+    """Takes the credits off the overcharged calls, so that neither a receipt nor a claim asks for that money."""
+    if left:
+        for recorded in real_calls(store.select(real_runs(store), *span_of(left)), {place[0] for place in left}):
+            if (key := key_of(recorded.call)) and (place := place_of(key)) in left:
+                left[place] -= evidence.credit(recorded, left[place])
+        evidence.save(store)
 
 
 def _add_up(lines: list[Line], totals: Totals) -> Totals:

@@ -122,7 +122,7 @@ def _lines(claim: Claim) -> Iterator[str]:
 
 
 def _credits(claim: Claim) -> Iterator[str]:
-    if credits := [(str(line.day), line.model, exact_usd(usd)) for line, usd in claim.credits if usd]:
+    if credits := [(str(line.day), line.model, exact_usd(usd)) for line in claim.lines if (usd := line.credited_usd)]:
         yield f"### {CREDITED}: less {exact_usd(claim.credited_usd)}"
         yield "Your export lists credits on these days or later. They may be refunds, so we have taken them off."
         yield table(("Day of the overcharge", "Model", "Taken off"), credits[:_DAYS_SHOWN])

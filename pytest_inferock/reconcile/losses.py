@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -11,13 +10,14 @@ from pytest_inferock.core.errors import InputError
 from pytest_inferock.core.money import ZERO, usd
 from pytest_inferock.core.settings import Assumptions
 from pytest_inferock.core.text import count, duration, excerpt
-from pytest_inferock.grading.charge import CHARGE_CODES
+from pytest_inferock.grading.charge import CHARGE_CODES, with_credit
 from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.providers.registry import in_order
 from pytest_inferock.reconcile.claim import Claim, Claims, Item, collecting, utc_time
-from pytest_inferock.reconcile.exports.billers import BILLERS, Day, place_of
+from pytest_inferock.reconcile.exports.billers import BILLERS, Day, place_of, span_of
 from pytest_inferock.reconcile.judging.buckets import key_of
+from pytest_inferock.reconcile.judging.recorded import real_runs
 from pytest_inferock.reconcile.letter import write_letters
 from pytest_inferock.reconcile.model import Line, Place, stored_reconciliations
 from pytest_inferock.reconcile.named_once import NamedOnce
@@ -65,8 +65,7 @@ def write_claims(
         for line, result in days if with_exports else ():
             claims.add_line(line, sources_of(result, line.provider))
         missing = list(losses.against([line for line in on_calls if line.is_standing]))
-    found = sorted(claims.owed(), key=lambda claim: in_order(claim.provider))
-    paths = write_letters(folder, found)
+    found, paths = _write(claims, folder, home)
     notes = list(losses.notes())
     if from_exports := sum((line.overcharge_usd for line, _ in days), ZERO):
         notes.append(
@@ -74,11 +73,9 @@ def write_claims(
             if with_exports
             else f"Left out: {usd(from_exports)} that exports show for whole days. It has a letter of its own."
         )
-    if credited := sum((claim.credited_usd for claim in claims.by_provider.values()), ZERO):
+    if credited := sum((claim.credited_usd for claim in claims.by_provider.values()), losses.credited_usd):
         notes.append(f"Taken off: {usd(credited)} of overcharges that your exports show as already credited.")
     if home:
-        for claim, path in zip(found, paths, strict=True):
-            keep_claim(claim, path, home)
         notes.extend(_elsewhere(home, selection, missing, is_period=with_exports))
     return Letters(scope, found, paths, [*notes, *_left_out(ledger.receipt)])
 
@@ -95,25 +92,32 @@ def write_standing(result_id: str, folder: Path, home: Store | None) -> Letters:
     lines = [line for line in result.lines if line.is_standing]
     with collecting(folder, SCOPE) as claims:
         if on_calls := [line for line in lines if not line.rates]:
-            selection = home.select([run for run in home.runs() if run.mode != "offline"], *_span(on_calls))
+            selection = home.select(real_runs(home), *span_of(line.place for line in on_calls))
             build_ledger(selection, observer=_CallsOfLines(claims, on_calls))
         for line in lines:
             claims.add_line(line, sources_of(result, line.provider))
-    found = sorted(claims.owed(), key=lambda claim: in_order(claim.provider))
-    paths = write_letters(folder, found)
-    for claim, path in zip(found, paths, strict=True):
-        keep_claim(claim, path, home)
+    found, paths = _write(claims, folder, home)
     notes = [f"This takes the place of any earlier letter for reconciliation {result.id}."] if found else []
     return Letters(SCOPE, found, paths, notes)
 
 
+def _write(claims: Claims, folder: Path, home: Store | None) -> tuple[list[Claim], list[Path]]:
+    found = sorted(claims.owed(), key=lambda claim: in_order(claim.provider))
+    paths = write_letters(folder, found)
+    for claim, path in zip(found, paths, strict=True):
+        if home:
+            keep_claim(claim, path, home)
+    return found, paths
+
+
 class _CallsOfLines(Observer):
-    """Lists the calls that make up these lines' overcharges."""
+    """Lists the calls that make up these lines' overcharges, before the credits that the letter takes off."""
 
     def __init__(self, claims: Claims, lines: list[Line]) -> None:
         self._claims, self._places, self._named = claims, {line.place for line in lines}, NamedOnce()
 
     def add_signals(self, call: Call) -> None:
+        call = with_credit(call, ZERO)
         ours = [found for found in call.signals if _place_of_overcharge(call, found) in self._places]
         if ours and not call.mocked and self._named.is_new(call):
             for found in ours:
@@ -129,7 +133,7 @@ class _Losses(Observer):
         self._named = NamedOnce()
         self._overcharged: defaultdict[Place, Decimal] = defaultdict(Decimal)
         self._unpriced = self._corrected = self._repeats = 0
-        self._repeated_usd = self._replaced_usd = ZERO
+        self._repeated_usd = self._replaced_usd = self.credited_usd = ZERO
 
     def add_signals(self, call: Call) -> None:
         if call.mocked or call.run_id in self._simulated:
@@ -143,6 +147,7 @@ class _Losses(Observer):
             self._repeats += 1
             self._repeated_usd += sum(loss for _, loss in losses)
             return
+        self.credited_usd += call.charge.credited_usd if call.charge else ZERO
         for found, loss in losses:
             place = _place_of_overcharge(call, found)
             if place in self._replaced and call.charge and call.charge.source != "reply":
@@ -154,13 +159,11 @@ class _Losses(Observer):
                 self._claims.by_provider[call.provider].places.add(place)
 
     def against(self, lines: list[Line]) -> Iterator[tuple[Line, Decimal]]:
-        """Takes these lines' credits off the calls' overcharges. Yields each line's amount that is on none of them."""
+        """Yields each line's amount that is on none of the calls."""
         for line in lines:
-            here = min(self._overcharged[line.place], line.excess_usd)
+            here = min(self._overcharged[line.place], line.overcharge_usd)
             self._overcharged[line.place] -= here
-            credited = min(here, line.credited_usd)
-            self._claims.add_credit(line, credited)
-            if (rest := line.overcharge_usd - (here - credited)) > _ROUNDING:
+            if (rest := line.overcharge_usd - here) > _ROUNDING:
                 yield line, rest
 
     def notes(self) -> Iterator[str]:
@@ -190,11 +193,6 @@ def _place_of_overcharge(call: Call, found: Signal) -> Place | None:
     return place_of(key) if key else None
 
 
-def _span(lines: list[Line]) -> tuple[datetime, datetime]:
-    days = [Day(line.provider, line.day) for line in lines]
-    return min(day.midnight(0) for day in days), max(day.midnight(1) for day in days)
-
-
 def _item(call: Call, found: Signal, loss: Decimal) -> Item:
     title, cost = explain(found).title, call.cost_usd or ZERO
     return Item(call, title, loss, cost, found.evidence, arithmetic(found), found.recognized_by)
@@ -210,9 +208,9 @@ def _elsewhere(
     home: Store, selection: Selection, missing: list[tuple[Line, Decimal]], *, is_period: bool
 ) -> Iterator[str]:
     """What the home could claim for the same time, and these letters lack."""
-    runs = [run for run in home.runs() if run.mode != "offline"]
+    runs = real_runs(home)
     if missing := [(line, rest) for line, rest in missing if _starts_in(line, selection)]:
-        first, end = _span([line for line, _ in missing])
+        first, end = span_of(line.place for line, _ in missing)
         yield (
             f"Left out: {usd(sum((rest for _, rest in missing), ZERO))} of proven overcharges. They are on other "
             "calls, or were proven after a report folder was written. To claim them: "

@@ -49,8 +49,7 @@ def stored_letter(store: Store, result: Reconciliation, provider: Provider) -> s
         text = msgspec.json.decode(body, type=str)
     else:
         # Earlier releases kept no letter, so this one lists the days without their calls.
-        sources, credits = dict.fromkeys(sources_of(result, provider)), [(line, line.credited_usd) for line in lines]
-        text = letter.render(Claim(provider, SCOPE, lines=lines, sources=sources, credits=credits))
+        text = letter.render(Claim(provider, SCOPE, lines=lines, sources=dict.fromkeys(sources_of(result, provider))))
     later = _replacers(result, provider)
     return letter.marked_replaced(text, later, standing_command(result.id)) if later else text
 

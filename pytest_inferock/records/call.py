@@ -103,6 +103,12 @@ class Charge(Struct, frozen=True, omit_defaults=True, gc=False):
     source: str = "reply"
     # What the reply itself said, kept once an export has replaced it.
     quoted_usd: Decimal | None = None
+    # What a later credit gave back of an overcharge. It is already taken off `usd`.
+    credited_usd: Decimal = ZERO
+
+    @property
+    def billed_usd(self) -> Decimal:
+        return self.usd + self.credited_usd
 
 
 class Timing(Struct, frozen=True, omit_defaults=True, gc=False):

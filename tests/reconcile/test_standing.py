@@ -14,6 +14,7 @@ from pytest_inferock.reconcile.results import stored_letter
 from pytest_inferock.reconcile.standing import apply_credits
 from pytest_inferock.reconcile.summary import headline
 from pytest_inferock.store.store import Store
+from tests.support.cli import inferock
 from tests.support.exports import NOON, openai_costs_csv, openrouter_csv, priced_call
 
 D = Decimal
@@ -90,6 +91,34 @@ def test_a_refund_in_later_exports_counts_once_and_marks_the_letters(workspace, 
     assert claim(workspace) == excess - D("0.02")
     assert letter(workspace, "first").startswith(BANNER)
     assert letter(workspace, "early").startswith(BANNER)
+
+
+def test_a_receipt_does_not_ask_for_money_that_came_back(workspace):
+    # Each call should cost $0.05, and was billed $0.10.
+    over = openai_costs_csv(workspace.record([priced_call("openai"), priced_call("openai")]), lambda _, usd: usd * 2)
+    first = workspace.reconcile(over)
+    workspace.reconcile(export(row("-0.07", item="Credit", day=20)))
+    workspace.reconcile(over)
+    totals = workspace.receipt().totals
+    assert (totals.spent_usd, totals.money_loss_usd, claim(workspace)) == (D("0.13"), D("0.03"), D("0.03"))
+    inferock("claim", "--reconciliation", first.id, "--report", workspace.folder / "standing")
+    assert listed(workspace.folder / "standing") == D("0.03")
+
+    workspace.reconcile(export(row("-0.03", item="Credit", day=21)))
+
+    said = inferock("receipt", "--report", workspace.folder / "receipt").stdout
+    assert "spent $0.10 · money loss $0.00" in said
+    assert "has since credited $0.05" in said
+    assert "inferock claim" not in said
+    assert inferock("verify", workspace.folder / "receipt").returncode == 0
+
+
+def test_a_credit_that_moves_to_a_nearer_overcharge_leaves_the_earlier_calls(workspace):
+    early, late = workspace.record([priced_call("openai"), priced_call("openai", started_at=NOON.replace(day=18))])
+    workspace.reconcile(export(row("-0.05", item="Credit", day=20)))
+    for call in (early, late):
+        workspace.reconcile(openai_costs_csv([call], lambda _, usd: usd * 2))
+    assert [workspace.calls()[call.id].cost_usd for call in (early, late)] == [D("0.10"), D("0.05")]
 
 
 @settings(max_examples=50, derandomize=True)

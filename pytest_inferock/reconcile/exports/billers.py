@@ -1,7 +1,7 @@
 """How each provider's invoice is laid out: when its day starts, and how it names models and token classes."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
@@ -73,6 +73,11 @@ def place_of(key: Key) -> Place:
     """As a line of the result has it."""
     day, model = key
     return day.provider, day.date, excerpt(model, 100)
+
+
+def span_of(places: Iterable[Place]) -> tuple[datetime, datetime]:
+    days = [Day(provider, day) for provider, day, _ in places]
+    return min(day.midnight(0) for day in days), max(day.midnight(1) for day in days)
 
 
 @lru_cache(maxsize=4096)

@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_inferock.core.encoding import to_json
-from pytest_inferock.core.money import exact_usd
+from pytest_inferock.core.money import ZERO, exact_usd
 from pytest_inferock.core.names import Provider
-from pytest_inferock.grading.charge import with_charge
+from pytest_inferock.grading.charge import overcharge, with_charge, with_credit
 from pytest_inferock.reconcile.claim import OVERCHARGE, Claims, Item
 from pytest_inferock.reconcile.exports.billers import Key
 from pytest_inferock.reconcile.judging.recorded import Recorded, exposure_of, quoted_usd
@@ -66,6 +66,15 @@ class Evidence:
                 restored = replace(at_its_price, charge=None, checks=checks, exposure_usd=exposure_of(call))
                 self._amended.write(to_json(restored) + b"\n")
 
+    def credit(self, recorded: Recorded, most: Decimal) -> Decimal:
+        """Takes up to this much off the call's overcharge, and returns how much."""
+        calls = (recorded.call, *recorded.copies)
+        excess = [overcharge(call, call.charge) if call.charge else ZERO for call in calls]
+        for call, usd in zip(calls, excess, strict=True):
+            if usd:
+                self._amended.write(to_json(with_credit(call, min(usd, most))) + b"\n")
+        return min(max(excess), most)
+
     def list_overcharge(self, call: Call, billed: Decimal, expected: Decimal, *, is_share: bool) -> None:
         entry = Overcharged(
             provider=call.provider,
@@ -89,6 +98,8 @@ class Evidence:
         """If this is interrupted, importing the same files again completes it."""
         self._amended.seek(0)
         store.put_all(map(decode_call, self._amended))
+        self._amended.seek(0)
+        self._amended.truncate()
 
 
 def _basis(call: Call, expected: Decimal) -> tuple[str, str]:

@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 from pytest_inferock.core.money import MILLION, ZERO
 from pytest_inferock.core.names import Provider
+from pytest_inferock.grading.charge import with_credit
 from pytest_inferock.grading.detectors.cache import cache_discount
 from pytest_inferock.reconcile.exports.billers import token_class
 from pytest_inferock.reconcile.exports.figures import Tokens, add_each
 from pytest_inferock.reconcile.model import TokenClass
 from pytest_inferock.records.billing import IMAGE_TOOL
 from pytest_inferock.records.call import Call, Usage
+from pytest_inferock.records.run import Run
 from pytest_inferock.store.selection import Selection, provider_id
+from pytest_inferock.store.store import Store
 
 
 class Recorded(NamedTuple):
@@ -28,13 +31,17 @@ class Recorded(NamedTuple):
 
 
 def real_calls(selection: Selection, providers: set[Provider]) -> Iterator[Recorded]:
-    """In constant memory: the database sorts the few calls that share an id, and the rest stream past."""
-    yield from (Recorded(call) for call in selection.seen_once() if call.provider in providers)
+    """As billed, before credits. The database sorts the few calls that share an id, and the rest stream past."""
+    yield from (Recorded(with_credit(call, ZERO)) for call in selection.seen_once() if call.provider in providers)
     repeated = (calls for calls in selection.repeated_replies() if calls[0].provider in providers)
     for _, same_id in groupby(repeated, key=lambda calls: (calls[0].provider, provider_id(calls[0]))):
-        replies = list(same_id)
+        replies = [[with_credit(call, ZERO) for call in calls] for calls in same_id]
         for place, (call, *copies) in enumerate(replies):
             yield Recorded(call, tuple(copies), len(replies) > 1, place > 0)
+
+
+def real_runs(store: Store) -> list[Run]:
+    return [run for run in store.runs() if run.mode != "offline"]
 
 
 def tokens_of(usage: Usage) -> Tokens:
