@@ -77,4 +77,5 @@ def _summary(letters: "Letters") -> Iterator[str]:
         yield f"  List: {path.with_suffix('.csv')}"
     yield from letters.notes
     if letters.claims:
+        yield "An earlier letter may hold some of the same items. Each letter asks the provider to disregard those."
         yield "Nothing was sent, and no provider has agreed to a credit. Read each letter before you send it."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pytest_inferock.core.errors import StoreError
 from pytest_inferock.core.files import write_file
-from pytest_inferock.core.money import exact_usd
+from pytest_inferock.core.money import ZERO, exact_usd
 from pytest_inferock.core.text import count
 from pytest_inferock.ledger.model import STANDARD_VERSION
 from pytest_inferock.providers.registry import TITLES
@@ -76,7 +76,8 @@ def _blocks(claim: Claim) -> Iterator[str]:
         rounded = ", which is their total rounded down to whole cents" * (asked != claim.usd)
         yield (
             f"We ask you to review the charges below, for {escape(claim.scope)}, and to credit "
-            f"**{exact_usd(asked)}**{rounded}. This is a request: no credit has been agreed."
+            f"**{exact_usd(asked)}**{rounded}. This is a request: no credit has been agreed. Please disregard any "
+            "item that we have claimed before or you have credited. Each is named by its ids, or by its day and model."
         )
     else:
         yield f"**{TOO_SMALL}** It is a record of the charges below, for {escape(claim.scope)}."
@@ -107,7 +108,7 @@ def _lines(claim: Claim) -> Iterator[str]:
     header = (f"Day ({lines[0].zone})", "Model", "Billed", "Due at most", "Overcharge")
     rows = list(map(_line_cells, sorted(lines[:_DAYS_SHOWN], key=lambda line: line.day)))
     if rest := lines[_DAYS_SHOWN:]:
-        usd = sum((line.excess_usd for line in rest), Decimal(0))
+        usd = sum((line.excess_usd for line in rest), ZERO)
         rows.append((f"{len(rest):,} more", UNKNOWN, UNKNOWN, UNKNOWN, exact_usd(usd)))
     yield table(header, rows)
     for line in lines[:_DAYS_IN_DETAIL]:
@@ -160,7 +161,7 @@ def _notes(claim: Claim) -> Iterator[str]:
 
 
 def _line_cells(line: Line) -> tuple[str, ...]:
-    due = line.rates.most_usd if line.rates else line.expected_usd
+    due = line.rates.most_usd if line.rates else (line.expected_usd or ZERO) + line.unseen_usd
     return str(line.day), line.model, *map(dollars, (line.billed_usd, due, line.excess_usd))
 
 

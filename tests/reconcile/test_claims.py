@@ -137,6 +137,18 @@ def test_proven_money_that_a_claim_lacks_is_named_with_the_command_that_claims_i
     assert ["the earlier claim-openai.md" in said for said in twice] == [False, True]
 
 
+def test_letters_that_share_an_item_name_it_alike_and_ask_for_it_once(workspace):
+    (call,) = workspace.record([priced_call("openai")])
+    workspace.reconcile(openai_costs_csv([call], doubled))
+    done = inferock("claim", "--since", "2026-12-01", "--report", workspace.folder / "month")
+    assert "An earlier letter may hold some of the same items" in done.stdout
+    for path in (workspace.folder / name / "claim-openai.md" for name in ("report", "month")):
+        assert "disregard any item that we have claimed before" in path.read_text(encoding="utf-8")
+        assert [(row["call_id"], row["claimed_usd"]) for row in rows_of(path.with_suffix(".csv"))] == [
+            (call.id, "0.05")
+        ]
+
+
 def test_a_report_folder_does_not_bring_back_a_corrected_charge(workspace):
     calls = workspace.record([priced_call("openai")])
     workspace.reconcile(openai_costs_csv(calls, doubled))
