@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.settings import Settings, UserPrice
+from pytest_inferock.grading.charge import with_charge
 from pytest_inferock.pricing.loading import load_table
 from pytest_inferock.pricing.rates import USER_SOURCE
 from pytest_inferock.reconcile.model import stored_reconciliations
 from pytest_inferock.reconcile.results import stored_letter
 from pytest_inferock.reconcile.summary import coverage, headline
+from pytest_inferock.records.call import Charge
 from pytest_inferock.store.store import Store
 from tests.support.cli import inferock
 from tests.support.exports import (
@@ -25,6 +27,7 @@ from tests.support.exports import (
     anthropic_usage_json,
     honest,
     openai_costs_csv,
+    openrouter_activity_json,
     priced_call,
 )
 
@@ -248,6 +251,25 @@ def test_one_unrecorded_call_changes_a_claim_by_no_more_than_its_own_cost(worksp
     billed = [*workspace.record([priced_call(provider, 3 * M, output=400_000)]), priced_call(provider, 15, output=5)]
     totals = workspace.reconcile(*(write(billed, times("1.5")) for write in writers), usd=True).totals
     assert abs(totals.overcharged_usd - (3 + 2) * D("0.5")) < D("0.0001")
+
+
+def test_openrouters_day_with_an_unrecorded_call_shows_what_only_fees_could_explain(workspace):
+    billed = [*workspace.record([priced_call("openrouter", 3 * M, output=400_000)])]
+    billed.append(priced_call("openrouter", 15, output=5))
+    assert workspace.reconcile(openrouter_activity_json(billed)).totals.lines == {"unseen": 1}
+    (line,) = workspace.reconcile(openrouter_activity_json(billed, times("1.5"))).lines
+    # $7.50006 billed, less $5 for the recorded call, and 15 × $2/M + 5 × $7.5/M: ten times the long-prompt rates.
+    assert (line.verdict, line.overcharge_usd) == ("unproven", 0)
+    assert "it is $2.4999925 above" in line.reason
+    assert line.reason.endswith("export by generation.")
+
+
+def test_an_overcharge_that_replies_state_stands_beside_unrecorded_calls(workspace):
+    # It should cost $3 + $2, and its own reply says $7.50.
+    calls = workspace.record([with_charge(priced_call("openrouter", 3 * M, output=400_000), Charge(D("7.5")))])
+    for other in (priced_call("openrouter", 15, output=5), priced_call("openrouter", 9 * M)):
+        result = workspace.reconcile(openrouter_activity_json([*calls, other], times("1.5")))
+        assert result.totals.overcharged_usd == workspace.receipt().totals.money_loss_usd == D("2.5")
 
 
 def test_a_few_recorded_calls_do_not_price_the_rest(workspace):

@@ -13,7 +13,7 @@ from pytest_inferock.reconcile.exports.billers import ALL_MODELS, OTHER_CHARGES,
 from pytest_inferock.reconcile.exports.figures import Figures
 from pytest_inferock.reconcile.judging.billed import Billed, Bills
 from pytest_inferock.reconcile.judging.buckets import Bucket, Buckets, key_of, token_part
-from pytest_inferock.reconcile.judging.by_rate import RatedDay
+from pytest_inferock.reconcile.judging.by_rate import RatedDay, beyond_tokens
 from pytest_inferock.reconcile.judging.day_rates import PRICE_CHANGED, RateFinder, price_changes
 from pytest_inferock.reconcile.judging.evidence import Evidence
 from pytest_inferock.reconcile.judging.judge import UNBILLED, Ruling, compare_classes, judge, make_line, traffic_of
@@ -131,7 +131,7 @@ class ByDay:
         try:
             rated = RatedDay(key, billed, bucket, self._rates)
         except Unpriced as why:
-            return _unchecked(earlier, str(why))
+            return beyond_tokens(key, billed.figures, bucket, self._rates) or _unchecked(earlier, str(why))
         ruling = rated.rule(earlier)
         is_overcharged = ruling.verdict == "overcharged"
         if is_overcharged and key[0].biller.ambiguous_dollar and not (self._usd or rated.has_a_standard_rate):

@@ -1,6 +1,7 @@
 """Judges a model's day from the export's own tokens and dollars, where the recorded calls are not all of it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -8,11 +9,11 @@ from pytest_inferock.core.money import MILLION, PRICING_UNKNOWN, ZERO, digits, e
 from pytest_inferock.core.text import count
 from pytest_inferock.pricing.rates import Unpriced
 from pytest_inferock.reconcile.exports.billers import Key
-from pytest_inferock.reconcile.exports.figures import FINEST, NEARLY_ALL, Amount, Tokens, add_each, sides
+from pytest_inferock.reconcile.exports.figures import FINEST, NEARLY_ALL, Amount, Figures, Tokens, add_each, sides
 from pytest_inferock.reconcile.judging.billed import Billed
 from pytest_inferock.reconcile.judging.buckets import Bucket
 from pytest_inferock.reconcile.judging.day_rates import ClassRates, DayRates, RateFinder, dearest_of
-from pytest_inferock.reconcile.judging.judge import NEAR_MIDNIGHT, PERCENT, Ruling, no_traffic_explains
+from pytest_inferock.reconcile.judging.judge import NEAR_MIDNIGHT, PERCENT, Ruling, no_traffic_explains, unproven
 from pytest_inferock.reconcile.judging.recorded import RecordedTotals, tokens_like
 from pytest_inferock.reconcile.model import CLASS_TITLES, RateCheck, TokenClass
 
@@ -142,6 +143,21 @@ class RatedDay:
                 f"{CLASS_TITLES[name].capitalize()}: {exact_usd(billed)} billed − {tokens:,} tokens × "
                 f"${digits(rates[name])}/M {how} ({exact_usd(due)}) = {exact_usd(billed - due)}."
             )
+
+
+def beyond_tokens(key: Key, figures: Figures, bucket: Bucket, finder: RateFinder) -> Ruling | None:
+    """For a total that may hold fees. No count bounds one request's searches or files, so this claims nothing."""
+    tokens, total, is_sure = figures.tokens, figures.total, bucket.is_priced and not (figures.doubt or bucket.doubt)
+    with suppress(Unpriced):
+        if tokens and total and is_sure and "other" in (figures.amounts or {}) and (rest := _rest(tokens, bucket)):
+            dearest = _widened(finder.of(key, sides(tokens)[0]), bucket, tokens)
+            if total.is_over(most := sum(_costs(rest, dearest).values(), max(bucket.expected_usd, bucket.quoted_usd))):
+                return unproven(
+                    f"it is {exact_usd(total.usd - most)} above the recorded calls' cost, with the few other tokens at "
+                    "the dearest rate. Fees for searches or files could explain that. To settle it, export by "
+                    + ("generation" if key[0].biller.fees_in_model_rows else "line item")
+                )
+    return None
 
 
 def _checkable(billed: Billed, bucket: Bucket) -> tuple[Tokens, dict[TokenClass, Amount]]:

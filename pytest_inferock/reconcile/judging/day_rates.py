@@ -16,7 +16,6 @@ from pytest_inferock.pricing.names import listed_name
 from pytest_inferock.pricing.rates import USER_SOURCE, Listing, Rates, Unpriced
 from pytest_inferock.pricing.rules import rules_of
 from pytest_inferock.pricing.table import FRESH_DAYS, UPDATE
-from pytest_inferock.providers.registry import entry_of
 from pytest_inferock.reconcile.exports.billers import BATCH, Day, Key, model_key
 from pytest_inferock.reconcile.exports.figures import LONG_RATE, MEDIA, OVER_200K
 from pytest_inferock.reconcile.model import TokenClass
@@ -52,8 +51,6 @@ class RateFinder:
     def of(self, key: Key, input_tokens: int) -> DayRates:
         """Raises Unpriced, with the reason, unless the rates are sure."""
         day, model = key
-        if entry_of(day.provider).router:
-            raise Unpriced("its hosts set their own prices and fees, so only an export by generation can be checked")
         batch, names = model.endswith(BATCH), self._names_of(key)
         if not names:
             raise Unpriced("the model has no known price; add it to [tool.inferock.prices]")
@@ -102,8 +99,9 @@ class RateFinder:
         table = self.prices.table(provider)
         own = [name.removeprefix(f"{provider}:") for name in self._own_names]
         found: defaultdict[str, dict[object, str]] = defaultdict(dict)
+        free = rules_of(provider).free_models
         for name in (*own, *(entry.id for entry in table.entries), *table.names):
-            if not MEDIA.search(name):
+            if not (MEDIA.search(name) or (free and re.search(free, name))):
                 listed = listed_name(table, name)
                 found[model_key(provider, name)].setdefault(table.names[listed] if listed else name, name)
         return {key: list(names.values()) for key, names in found.items()}
@@ -129,7 +127,7 @@ class RateFinder:
         listed = self._listed(provider, name, on) if is_own else None
         plain = listed.rates if listed else base
         tiers = [plain] if batch else [plain, *self._dearer_tiers(provider, name, on, bool(listed) or not is_own)]
-        regions = [Decimal(1), self._dearest_region(provider, name, on)]
+        regions = [Decimal(1), self._dearest_region(provider, name, on) * rules_of(provider).dearest_host]
         options = [
             each.times(factor) for rates in tiers for each in (rates, rates.at(input_tokens)) for factor in regions
         ]

@@ -89,7 +89,7 @@ class Evidence:
         )
         self._listing.write(to_json(entry) + b"\n")
         rule, formula = _basis(call, expected)
-        evidence = "Its share of the day's total in the export." if is_share else "Its own charge in the export."
+        evidence = "Its share of the day's total in the export." if is_share else "The charge stated for this call."
         excess = billed - expected
         arithmetic = f"{exact_usd(billed)} billed − {exact_usd(expected)} expected = {exact_usd(excess)}; {formula}"
         self._claims.add(Item(call, OVERCHARGE, excess, billed, evidence, arithmetic, rule), is_of_a_line=True)

@@ -50,6 +50,10 @@ def judge(billed: Billed, bucket: Bucket, doubt: str | None) -> Ruling:
         return Ruling("unseen", UNSEEN, unseen_usd=figures.usd)
     traffic = traffic_of(figures, bucket)
     doubt = _doubt(billed, bucket) or doubt
+    if traffic == "more" and total and not doubt and _replies_overcharge(bucket, total):
+        excess, rest = bucket.quoted_usd - bucket.expected_usd, max(total.usd - bucket.quoted_usd, ZERO)
+        reason = f"The recorded calls' own replies state charges over {PERCENT} above their price."
+        return Ruling("overcharged", reason, excess, rest, charged_usd=bucket.quoted_usd)
     if traffic in ("more", "less"):
         return _other_traffic(figures, bucket, traffic)
     if total is None:
@@ -148,6 +152,12 @@ def _doubt(billed: Billed, bucket: Bucket) -> str | None:
     if billed.is_paired and (bucket.may_leave or bucket.may_arrive):
         return f"{NEAR_MIDNIGHT}, and the two exports need not agree on which"
     return billed.figures.doubt or bucket.doubt
+
+
+def _replies_overcharge(bucket: Bucket, total: Amount) -> bool:
+    """No other traffic can explain that. What an export has proven of the same calls outranks it."""
+    is_stated = bucket.quoted == bucket.calls and not bucket.proven
+    return is_stated and total.high >= bucket.quoted_usd > bucket.expected_usd * (1 + TOLERANCE)
 
 
 def _other_traffic(figures: Figures, bucket: Bucket, traffic: Traffic) -> Ruling:

@@ -51,7 +51,8 @@ def allocate(ruling: Ruling, excess: Decimal, billed: Billed, bucket: Bucket) ->
         bucket.waived_usd if ruling.is_waiver_ignored else sum((bucket.expected[name] for name in classes), ZERO),
         f"share of the day's total in {', '.join(billed.sources)}"[:160],
         is_recorded=bucket.proven == bucket.calls and total.allows(bucket.proven_usd),
-        is_quoted=bucket.quoted == bucket.calls and total.allows(bucket.quoted_usd),
+        is_quoted=bucket.quoted == bucket.calls
+        and (total.allows(bucket.quoted_usd) or ruling.charged_usd == bucket.quoted_usd),
     )
 
 
