@@ -36,6 +36,7 @@ CLASS_TITLES: dict[TokenClass, str] = {
     "output": "output",
     "other": "other",
 }
+SURCHARGES = "a faster tier, a region, long prompts or a longer cache lifetime"
 
 # A provider, its billing day and a model.
 Place = tuple[Provider, date, str]

@@ -5,14 +5,14 @@ from decimal import Decimal
 
 from pytest_inferock.core.money import ZERO, usd
 from pytest_inferock.core.text import count
-from pytest_inferock.reconcile.model import Reconciliation
+from pytest_inferock.reconcile.model import SURCHARGES, Reconciliation
 
 _TENTH = Decimal("0.001")
 
 
 def headline(result: Reconciliation) -> str:
     totals, checked = result.totals, result.checked_usd
-    if not any(line.billed_usd is not None for line in result.lines):
+    if checked is None and not totals.billed_usd:
         return "No dollar amount was compared."
     if checked is None:
         return f"Nothing could be checked: it is not known whether the {usd(totals.billed_usd)} billed is right."
@@ -44,12 +44,9 @@ def coverage(result: Reconciliation) -> Iterator[str]:
     if rated:
         billed = sum((line.billed_usd or ZERO for line, _ in rated), ZERO)
         yield f"For {usd(billed)} of the bill, only the price per token was checked, and not the number of tokens."
-        above = sum((line.billed_usd or ZERO) - line.excess_usd - rates.standard_usd for line, rates in rated)
+        above = billed - sum((line.excess_usd + rates.standard_usd for line, rates in rated), ZERO)
         if above > billed * _TENTH:
-            yield (
-                f"{usd(Decimal(above))} of it is above the standard price and is not claimed: a faster tier, a region "
-                "or long prompts could explain it."
-            )
+            yield f"{usd(above)} of it is above the standard price and is not claimed: {SURCHARGES} could explain it."
 
 
 def share(part: Decimal) -> str:

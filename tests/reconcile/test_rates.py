@@ -258,9 +258,10 @@ def test_openrouters_day_with_an_unrecorded_call_shows_what_only_fees_could_expl
     billed.append(priced_call("openrouter", 15, output=5))
     assert workspace.reconcile(openrouter_activity_json(billed)).totals.lines == {"unseen": 1}
     (line,) = workspace.reconcile(openrouter_activity_json(billed, times("1.5"))).lines
-    # $7.50006 billed, less $5 for the recorded call, and 15 × $2/M + 5 × $7.5/M: ten times the long-prompt rates.
+    # $7.50006 billed, less $5 for the recorded call, and 15 × $4/M + 5 × $7.5/M: ten times the long-prompt rates,
+    # with the input doubled again as a long-lived cache write.
     assert (line.verdict, line.overcharge_usd) == ("unproven", 0)
-    assert "it is $2.4999925 above" in line.reason
+    assert "it is $2.4999625 above" in line.reason
     assert line.reason.endswith("export by generation.")
 
 
@@ -270,6 +271,10 @@ def test_an_overcharge_that_replies_state_stands_beside_unrecorded_calls(workspa
     for other in (priced_call("openrouter", 15, output=5), priced_call("openrouter", 9 * M)):
         result = workspace.reconcile(openrouter_activity_json([*calls, other], times("1.5")))
         assert result.totals.overcharged_usd == workspace.receipt().totals.money_loss_usd == D("2.5")
+
+
+def test_an_export_of_a_credit_alone_questions_no_bill(workspace):
+    assert headline(workspace.reconcile(costs(("input", 0, -5)))) == "No dollar amount was compared."
 
 
 def test_a_few_recorded_calls_do_not_price_the_rest(workspace):

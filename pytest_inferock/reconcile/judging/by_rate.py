@@ -15,7 +15,7 @@ from pytest_inferock.reconcile.judging.buckets import Bucket
 from pytest_inferock.reconcile.judging.day_rates import ClassRates, DayRates, RateFinder, dearest_of
 from pytest_inferock.reconcile.judging.judge import NEAR_MIDNIGHT, PERCENT, Ruling, no_traffic_explains, unproven
 from pytest_inferock.reconcile.judging.recorded import RecordedTotals, tokens_like
-from pytest_inferock.reconcile.model import CLASS_TITLES, RateCheck, TokenClass
+from pytest_inferock.reconcile.model import CLASS_TITLES, SURCHARGES, RateCheck, TokenClass
 
 # More of a day's calls than this on its edge could move its amount by the tolerance.
 _FEW = Decimal("0.01")
@@ -44,22 +44,19 @@ class RatedDay:
         self._most = _costs(self._tokens, self._rates.dearest)
         # What the export holds beyond the recorded calls. None unless it can be taken to hold them.
         self._rest = None if bucket.may_pay_a_premium else _rest(self._tokens, bucket)
+        expected = self._standard
+        if self._rest is not None:
+            expected = add_each(_costs(self._rest, rates.standard), bucket.expected)
+        at_standard = RecordedTotals(tokens=self._tokens, expected=expected)
+        self.standard_usd, self.holds_the_calls = at_standard.expected_usd, self._rest is not None
         if any(amount.low > self._most[name] * _WRONG_UNIT for name, amount in self._amounts.items()):
             raise Unpriced("an amount is so far from its count that the count may not be of single tokens")
-        if billed.gap and not no_traffic_explains(self._amounts, self._at_standard_rates()):
+        if billed.gap and not no_traffic_explains(self._amounts, at_standard):
             raise Unpriced(billed.gap)
 
     @property
     def has_a_standard_rate(self) -> bool:
         return any(usd and self._amounts.get(name, Amount()).allows(usd) for name, usd in self._standard.items())
-
-    @property
-    def holds_the_calls(self) -> bool:
-        return self._rest is not None
-
-    @property
-    def standard_usd(self) -> Decimal:
-        return self._at_standard_rates().expected_usd
 
     def rule(self, earlier: Ruling) -> Ruling:
         """`earlier` is what the recorded calls alone showed."""
@@ -72,21 +69,13 @@ class RatedDay:
             unseen = max(earlier.unseen_usd - excess.usd, ZERO)
             return Ruling("overcharged", excess.reason, excess.usd, unseen, rates=check)
         if self.total.is_over(standard):
-            finding = (
-                "It is billed above the standard price, which a faster tier, a region or long prompts could explain. "
-                "If you use none of those, ask the provider."
-            )
+            finding = f"It is billed above the standard price, which {SURCHARGES} could explain."
+            finding += " If you use none of those, ask the provider."
         else:
             finding = f"It is billed within {PERCENT} of the standard price, or below it."
         check = RateCheck(standard_usd=standard, most_usd=max(sum(self._most.values(), ZERO), standard), source=source)
         why = earlier.reason if self._bucket.calls else "No recorded call matches."
         return earlier._replace(reason=f"{why} {finding}", rates=check)
-
-    def _at_standard_rates(self) -> RecordedTotals:
-        expected = self._standard
-        if self._rest is not None:
-            expected = add_each(_costs(self._rest, self._rates.standard), self._bucket.expected)
-        return RecordedTotals(tokens=self._tokens, expected=expected)
 
     def _above_dearest_rates(self) -> _Excess | None:
         over = [name for name, amount in self._amounts.items() if amount.is_over(self._most[name])]
