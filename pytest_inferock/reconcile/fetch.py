@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
 
 from pytest_inferock.core.errors import SettingsError
 from pytest_inferock.core.files import replacing
@@ -15,12 +14,6 @@ from pytest_inferock.reconcile.exports.files import MAX_JSON_BYTES, refreshed_at
 from pytest_inferock.reconcile.sources import SOURCES, Query, Route, Source, midnight
 
 _DAY = timedelta(days=1)
-
-
-class Fetched(NamedTuple):
-    paths: list[Path]
-    # What was fetched, and which days were left out.
-    notes: list[str]
 
 
 class _NotFinal(Exception):
@@ -35,8 +28,8 @@ def fetch(
     folder: Path,
     key_ids: Sequence[str] = (),
     tell: Callable[[str], None] = lambda _: None,
-) -> Fetched:
-    """Saves every final UTC day that the period touches in `folder`. Raises FetchError unless all of it arrived."""
+) -> tuple[list[Path], list[str]]:
+    """Saves the period's final UTC days in `folder`, and gives the files and notes. Raises FetchError if any fail."""
     source, title, now = SOURCES[access.provider], access.entry.title, datetime.now(UTC)
     keys = _key_filter(source, key_ids)
     asked_first, asked_end = since.date(), (min(until or now, now) - timedelta.resolution).date() + _DAY
@@ -64,7 +57,7 @@ def fetch(
         notes.append(f"Left out {_days(asked_first, first)}: {title}'s API does not go back that far.")
     if end < asked_end:
         notes.append(f"Left out {_days(end, asked_end)}: {title}'s figures are not final yet.")
-    return Fetched(paths, notes)
+    return paths, notes
 
 
 def _key_filter(source: Source, key_ids: Sequence[str]) -> Query:

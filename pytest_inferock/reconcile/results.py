@@ -99,9 +99,9 @@ def settle(result: Reconciliation, restated: set[Key], store: Store, home: Home)
         if gone := [line for line in lines if line.replaced_by]:
             yield f"This replaces {count(len(gone), 'line')} of {_named(earlier)}, and their claim."
         if credited := [line for line in lines if not line.replaced_by]:
-            left = sum((line.overcharge_usd for line in earlier.lines if line.is_claimed), ZERO)
+            left = sum(earlier.claimed_usd.values(), ZERO)
             yield f"After credits, {usd(left)} is left to claim of {_named(earlier)}."
-        if any(line.is_claimed for line in earlier.lines):
+        if earlier.claimed_usd:
             yield f"For what still stands of it: {standing_command(earlier.id)}"
         for line in credited:
             line.credited_by = result.id
@@ -174,8 +174,7 @@ def _mark_folder(result: Reconciliation, folder: Path) -> None:
     for provider in {line.provider for line in result.lines if line.replaced_by or line.credited_by}:
         if (path := letter_path(folder, provider)).exists():
             text, later = path.read_text(encoding="utf-8"), _replacers(result, provider)
-            marked = letter.marked_replaced(text, later, standing_command(result.id))
-            write_file(path, marked.encode())
+            write_file(path, letter.marked_replaced(text, later, standing_command(result.id)).encode())
 
 
 def _replacers(result: Reconciliation, provider: Provider) -> list[str]:

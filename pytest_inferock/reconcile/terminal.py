@@ -46,9 +46,8 @@ def _blocks(report: Report) -> Iterator[RenderableType]:
         yield line(f"{TITLES[provider]}'s days are its invoice's, in {zone}. Any others are UTC.", indent=0)
     yield from (line(note, indent=0) for note in (*_notes(result.totals), *result.notes, *report.replaced))
     yield from (printable(f"Claim: {path}") for path in report.claims)
-    if report.claims:
-        owed = result.claimed_usd.items()
-        yield from (printable(f"{TITLES[name]}: {TOO_SMALL}") for name, amount in owed if not asked_usd(amount))
+    owed = result.claimed_usd.items()
+    yield from (printable(f"{TITLES[name]}: {TOO_SMALL}") for name, amount in owed if not asked_usd(amount))
     yield printable(f"Report: {report.folder}")
 
 

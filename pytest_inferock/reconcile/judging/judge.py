@@ -54,6 +54,8 @@ def judge(billed: Billed, bucket: Bucket, doubt: str | None) -> Ruling:
         excess, rest = bucket.quoted_usd - bucket.expected_usd, max(total.usd - bucket.quoted_usd, ZERO)
         reason = f"The recorded calls' own replies state charges over {PERCENT} above their price."
         return Ruling("overcharged", reason, excess, rest, charged_usd=bucket.quoted_usd)
+    if traffic == "more" and doubt and bucket.unknown_usage:
+        return unproven(doubt)
     if traffic in ("more", "less"):
         return _other_traffic(figures, bucket, traffic)
     if total is None:
@@ -136,13 +138,9 @@ def unproven(why: str) -> Ruling:
     return Ruling("unproven", f"No claim either way: {why}.")
 
 
-def _unknown_usage(bucket: Bucket) -> str:
-    return f"the usage of {count(bucket.unknown_usage, 'call')} is unknown"
-
-
 def _doubt(billed: Billed, bucket: Bucket) -> str | None:
     if bucket.unknown_usage:
-        return _unknown_usage(bucket)
+        return f"the usage of {count(bucket.unknown_usage, 'call')} is unknown"
     if bucket.unpriced:
         return PRICING_UNKNOWN
     if billed.figures.reductions_usd:
@@ -164,8 +162,6 @@ def _other_traffic(figures: Figures, bucket: Bucket, traffic: Traffic) -> Ruling
     if traffic == "less":
         fewer = "the export has fewer tokens than were recorded, so it lacks some of these calls"
         return unproven(NEAR_MIDNIGHT if bucket.may_leave else fewer)
-    if bucket.unknown_usage:
-        return unproven(_unknown_usage(bucket))
     if bucket.may_arrive:
         return unproven(NEAR_MIDNIGHT)
     unseen = max(figures.usd - bucket.expected_usd, ZERO) if bucket.is_priced else ZERO
