@@ -4,26 +4,24 @@ A mocked or replayed call counts at what it would have cost, so that a pull requ
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from pytest_inferock.core.encoding import to_json
 from pytest_inferock.core.errors import ExitCode, SettingsError
 from pytest_inferock.core.money import ZERO, digits, exact_usd
 from pytest_inferock.core.settings import Assumptions
 from pytest_inferock.core.text import count
 from pytest_inferock.ledger.causes import CAUSES, INPUT_PARTS, OUTPUT_PARTS, ByModel, Cause, causes_of, tokens_of
-from pytest_inferock.ledger.cost_split import Cost, sum_costs
-from pytest_inferock.ledger.costs import MOST_GROUPS, Costs, Key, group_costs
+from pytest_inferock.ledger.cost_split import sum_costs
+from pytest_inferock.ledger.costs import MOST_GROUPS, Costs, group_costs
+from pytest_inferock.ledger.pairing import POSITION, ByTest, function_of, renamed
 from pytest_inferock.records.reason import reason
 from pytest_inferock.store.selection import Selection
 
 Verdict = Literal["passed", "failed", "not_compared"]
-_ByTest = dict[str | None, dict[Key, Cost]]
 _EXIT_CODES = {"failed": ExitCode.GATE_FAILED, "not_compared": ExitCode.INCOMPLETE}
 _TESTS_FAILED = reason("watch.tests_failed")
 _LIMIT = re.compile(r"(\$)?\s*(\d{1,9}(?:\.\d{0,12})?|\.\d{1,12})\s*(%)?", re.ASCII)
@@ -108,11 +106,11 @@ def read_side(name: str, selection: Selection, assumptions: Assumptions | None =
 def compare(base: Side, head: Side, limits: Sequence[Limit] = ()) -> Growth:
     """Growth fails if it exceeds every limit. A new test has nothing to grow from, and counts only in the total."""
     after = _by_test(head.costs)
-    before = _following_moves(_by_test(base.costs), after)
+    before = renamed(_by_test(base.costs), after)
     tests = []
     for test in {*before, *after}:
         old, new = before.get(test, {}), after.get(test, {})
-        tests.append(_change(test, old, new, causes_of(old, new), limits))
+        tests.append(_change(test or None, old, new, causes_of(old, new), limits))
     tests.sort(key=lambda change: (not change.over_limit, -(change.change_usd or ZERO), change.test or ""))
     causes = {cause: sum((test.causes[cause] for test in tests if test.causes), ZERO) for cause in CAUSES}
     total = _change(None, _pooled(before), _pooled(after), causes, limits)
@@ -125,9 +123,9 @@ def compare(base: Side, head: Side, limits: Sequence[Limit] = ()) -> Growth:
         )
     if base.costs.receipt.label != head.costs.receipt.label:
         gaps.append("One side is SIMULATED and the other is not. Compare two of a kind.")
-    named = [set(side) - {None} for side in (before, after)]
+    named = [{function_of(test) for test in side if test} for side in (before, after)]
     if any(named) and before and after and not named[0] & named[1]:
-        gaps.append("No test made calls on both sides. Run both from the same folder, with the same tests.")
+        gaps.append("No test made calls on both sides. Run the same tests on both.")
     failed = any(change.over_limit for change in (total, *tests))
     verdict: Verdict = "not_compared" if gaps else "failed" if failed else "passed"
     return Growth(
@@ -137,43 +135,20 @@ def compare(base: Side, head: Side, limits: Sequence[Limit] = ()) -> Growth:
         fail_over=list(map(str, limits)),
         verdict=verdict if limits else None,
         gaps=gaps,
-        notes=list(_notes(base, head)),
+        notes=list(_notes(base, head, tests)),
         total=total,
         tests=tests,
     )
 
 
-def _by_test(costs: Costs) -> _ByTest:
-    tests: defaultdict[str | None, dict[Key, Cost]] = defaultdict(dict)
+def _by_test(costs: Costs) -> ByTest:
+    tests: ByTest = {}
     for group in costs.groups:
-        tests[group.key[0]][group.key[1:]] = sum_costs((group.spent, group.mocked))
-    return dict(tests)
+        tests.setdefault(group.key[0] or "", {})[group.key[1:]] = sum_costs((group.spent, group.mocked))
+    return tests
 
 
-def _following_moves(before: _ByTest, after: _ByTest) -> _ByTest:
-    """The base under the head's names. A text parameter is named by its position, which a new case shifts.
-
-    So cases of one function that cost exactly the same are taken to be one.
-    """
-
-    def likeness(test: str | None, models: dict[Key, Cost]) -> tuple[str, bytes]:
-        return re.sub(r"\[.*\]$", "", test or ""), to_json(sorted(map(to_json, models.items())))
-
-    moved: defaultdict[tuple[str, bytes], list[str | None]] = defaultdict(list)
-    for test, models in after.items():
-        if before.get(test) != models:
-            moved[likeness(test, models)].append(test)
-    renamed: _ByTest = {}
-    stayed: _ByTest = {}
-    for test, models in before.items():
-        if after.get(test) != models and (names := moved.get(likeness(test, models))):
-            renamed[names.pop()] = models
-        else:
-            stayed[test] = models
-    return {f"{test} in the base" if test in renamed else test: models for test, models in stayed.items()} | renamed
-
-
-def _pooled(tests: _ByTest) -> ByModel:
+def _pooled(tests: ByTest) -> ByModel:
     return {(test, *model): cost for test, models in tests.items() for model, cost in models.items()}
 
 
@@ -233,7 +208,12 @@ def _gaps(role: str, side: Side) -> Iterator[str]:
         yield f"The {role} has over {MOST_GROUPS:,} pairs of test and model. Compare it in parts."
 
 
-def _notes(base: Side, head: Side) -> Iterator[str]:
+def _notes(base: Side, head: Side, tests: list[Change]) -> Iterator[str]:
+    changed = [change for change in tests if change.test and change.state != "same"]
+    if any(POSITION.search(change.test or "") for change in changed):
+        yield "Numbered cases are matched by cost and order, which can pair the wrong ones. Give them `ids` in words."
+    if {"new", "removed"} <= {change.state for change in changed}:
+        yield "A renamed test is listed as removed and as new, so its growth counts only in the total."
     receipts = {"base": base.costs.receipt, "head": head.costs.receipt}
     if any(receipt.totals.mocked_calls for receipt in receipts.values()):
         shares = " and ".join(

@@ -66,13 +66,39 @@ def test_the_cause_of_a_change_is_named(base, head, causes):
         assert Decimal(change["change_usd"]) == sum(map(Decimal, causes.values()))
 
 
-def test_cases_that_only_moved_did_not_grow_and_one_that_grew_is_still_named():
-    def cases(*inputs):
-        return [call(f"a[q{position}]", input=tokens) for position, tokens in enumerate(inputs)]
+def cases(*inputs):
+    return {f"t.py::a[q{position}]": tokens for position, tokens in enumerate(inputs)}
 
-    code, growth = compared(cases(1000, 9000, 500), cases(9000, 1000, 900, 100), "--fail-over", "20%")
-    states = {change["test"]: change["state"] for change in growth["tests"]}
-    assert (code, states) == (1, {"a[q0]": "same", "a[q1]": "same", "a[q2]": "grew", "a[q3]": "new"})
+
+@pytest.mark.parametrize(
+    ("base", "head", "over"),
+    [
+        pytest.param(cases(100, 900, 300), cases(101, 2000, 909, 303), [], id="inserted, and all 1% longer"),
+        pytest.param(cases(100, 900, 3000), cases(909, 3030), [], id="removed, and all 1% longer"),
+        pytest.param(cases(*range(500, 6500, 500)), cases(*range(1001, 6500, 500)), [], id="over ten"),
+        pytest.param(cases(100, 900, 300), cases(900, 300, 5000), [], id="removed and added"),
+        pytest.param(cases(1000, 9000, 500), cases(9000, 1000, 900, 100), [(500, 900)], id="reordered"),
+        pytest.param(cases(1000, 500), cases(100, 1000, 5000), [(500, 5000)], id="grew after an inserted one"),
+        pytest.param(cases(9000, 1000, 500), cases(1000, 5000), [(500, 5000)], id="grew after a removed one"),
+        pytest.param(cases(500, 500, 500), cases(500, 5000, 500, 500), [], id="inserted among equals"),
+        pytest.param(cases(500, 500, 500), cases(5000, 500, 500), [(500, 5000)], id="grew among equals"),
+        pytest.param({"a[s]": 100, "a[l]": 900}, {"a[s]": 900, "a[l]": 950}, [(100, 900)], id="named by the user"),
+        pytest.param(cases(100, 900), {"t.py::a[s]": 100, "t.py::a[l]": 900}, [], id="given names"),
+        pytest.param(cases(100), {"u.py::C::a[q0]": 900}, [(100, 900)], id="another file"),
+        pytest.param({"t::a": 100, "u::a": 900}, {"x/t::a": 900, "x/u::a": 900}, [(100, 900)], id="another folder"),
+    ],
+)
+def test_a_test_is_held_to_its_own_cost_wherever_it_moved(base, head, over):
+    sides = ([call(test, input=tokens) for test, tokens in side.items()] for side in (base, head))
+    _, growth = compared(*sides, "--fail-over", "20%")
+    failed = [(test["base"], test["head"]) for test in growth["tests"] if test["over_limit"]]
+    assert ([(old["input_tokens"], new["input_tokens"]) for old, new in failed], growth["gaps"]) == (over, [])
+    assert growth["total"]["base"]["input_tokens"] == sum(base.values())
+
+
+def test_what_could_not_be_matched_for_sure_is_said():
+    _, growth = compared([call("a[q0]"), call("old")], [call("a[q0]", input=1), call("new")])
+    assert [note.split()[:2] for note in growth["notes"][:2]] == [["Numbered", "cases"], ["A", "renamed"]]
 
 
 TOKENS = st.dictionaries(st.sampled_from(list(RATES)), st.integers(0, 10**6))
@@ -128,7 +154,7 @@ def test_a_new_test_counts_only_in_the_total():
         ([], {}, "The head has no calls"),
         ([call(input=9000)], {"problems": [reason("problem.tests_interrupted")]}, "The head is incomplete"),
         ([call()], {"mode": "offline"}, "One side is SIMULATED"),
-        ([call("elsewhere/a")], {}, "No test made calls on both sides"),
+        ([call("b")], {}, "No test made calls on both sides"),
     ],
 )
 def test_what_cannot_be_compared_does_not_pass(head, head_run, said):
