@@ -33,6 +33,7 @@ from pytest_inferock.providers.registry import PROVIDERS, Entry, registry
 from pytest_inferock.providers.routes import is_official
 from pytest_inferock.records.call import BASELINE_RUNS, Call
 from pytest_inferock.records.run import Planned, Run
+from pytest_inferock.store.journal import Journal, calls_in
 from pytest_inferock.store.migrations import MIGRATIONS
 from pytest_inferock.suite.baseline import load_baseline
 from pytest_inferock.suite.drift import load_drift_baseline
@@ -60,7 +61,7 @@ def command() -> ExitCode:
         page.problem("settings", error)
     home = Home()
     page.row("home", partial(_home, home))
-    page.row("database", partial(_database, home.database))
+    page.row("database", partial(_database, home))
     try:
         fetched_tables(home)
     except StoreError as error:
@@ -181,26 +182,28 @@ def _home(home: Home) -> str:
     return str(home.path)
 
 
-def _database(path: Path) -> str:
+def _database(home: Home) -> str:
+    path = home.database
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises in a folder that may not be searched.
         return "nothing stored yet"
     try:
         # An ordinary reader would leave SQLite's log and its index behind, or fold the log into the database.
         log = Path(f"{path}-wal")
         if not log.exists():
-            return _contents(path, f"{path.as_uri()}?immutable=1")
+            return _contents(home, f"{path.as_uri()}?immutable=1")
         if Path(f"{path}-shm").exists():
-            return _contents(path, f"{path.as_uri()}?mode=ro&readonly_shm=1")
+            return _contents(home, f"{path.as_uri()}?mode=ro&readonly_shm=1")
         with tempfile.TemporaryDirectory() as scratch:
             shutil.copyfile(log, Path(scratch, log.name))
-            return _contents(path, shutil.copyfile(path, Path(scratch, path.name)).as_uri())
+            return _contents(home, shutil.copyfile(path, Path(scratch, path.name)).as_uri())
     except (sqlite3.Error, OSError, UnicodeError) as error:
         raise StoreError(
             f"Cannot read {path}: {excerpt(str(error))}. Restore it from a copy, or move it aside to start a new one."
         ) from None
 
 
-def _contents(path: Path, uri: str) -> str:
+def _contents(home: Home, uri: str) -> str:
+    path = home.database
     with closing(sqlite3.connect(uri, uri=True)) as db:
         (format_,) = db.execute("PRAGMA user_version").fetchone()
         if format_ > len(MIGRATIONS):
@@ -219,12 +222,15 @@ def _contents(path: Path, uri: str) -> str:
                 except (ValueError, TypeError, RecursionError):
                     damaged.append(f"{noun} {excerpt(str(row_id), 64)}")
             stored.append(count(rows, noun))
+        ids = {call.id for call in calls_in(Journal(home.journal).files())}
+        waiting = sum(not db.execute("SELECT 1 FROM calls WHERE id = ?", (each,)).fetchone() for each in ids)
     if damaged:
         named = ", ".join(damaged[:_MOST_ROWS_NAMED]) + (", …" if len(damaged) > _MOST_ROWS_NAMED else "")
         raise StoreError(
             f"{path} has {count(len(damaged), 'damaged row')}: {named}. Restore it from a copy, or move it aside."
         )
-    return f"{' and '.join(stored)} in {path.stat().st_size / 2**20:,.1f} MB, all readable"
+    more = f"; {count(waiting, 'more call')} in the journal, in flight or left by a killed run" if waiting else ""
+    return f"{' and '.join(stored)} in {path.stat().st_size / 2**20:,.1f} MB, all readable{more}"
 
 
 def _price_age(settings: Settings) -> str:

@@ -56,6 +56,14 @@ def test_a_healthy_home_has_no_problem(home):
     assert (code, "1 run and 200 calls" in page, "No problem found" in page) == (0, True, True)
 
 
+def test_calls_that_only_the_journal_holds_are_counted(home):
+    with Store(home) as store:
+        for call_id in ("call-7", "sent", "sent", "sent too"):
+            store.journal(make_call(id=call_id, outcome="pending"))
+    code, page = examine()
+    assert (code, "200 calls" in page, "2 more calls in the journal" in page) == (0, True, True)
+
+
 def test_an_empty_database_is_a_new_one(home):
     home.database.write_bytes(b"")
     code, page = examine()
