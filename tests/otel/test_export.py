@@ -122,6 +122,7 @@ def test_a_dead_collector_is_named_and_loses_nothing(monkeypatch, caplog):
         monkeypatch.setenv(*next(iter(env.items())))
         notes, stored = exported([make_call(), make_call()])
     assert ("the export failed for 2 of 2 calls" in notes, stored, caplog.text) == (True, 2, "")
+    assert "not gRPC" in notes
 
 
 def test_a_refusal_ends_the_export_with_its_status(collector, monkeypatch):
