@@ -30,10 +30,8 @@ class Sum(Struct, gc=False):
     unknown_calls: int = 0
     usd: Decimal = ZERO
 
-    def add(self, calls: int, unknown_calls: int, usd: Decimal) -> None:
-        self.calls += calls
-        self.unknown_calls += unknown_calls
-        self.usd += usd
+    def __add__(self, other: "Sum") -> "Sum":
+        return Sum(self.calls + other.calls, self.unknown_calls + other.unknown_calls, self.usd + other.usd)
 
 
 @dataclass(frozen=True)
@@ -78,8 +76,8 @@ class _OverTime(Grouping):
         super().add(calls)
         for call in calls:
             if call.started_at and not call.mocked:
-                cell = self.cells[bisect_right(self._starts, call.started_at) - 1, self.key_of(call)]
-                cell.add(1, not call.cost_is_whole, call.cost_usd or ZERO)
+                cell = bisect_right(self._starts, call.started_at) - 1, self.key_of(call)
+                self.cells[cell] += Sum(1, not call.cost_is_whole, call.cost_usd or ZERO)
 
 
 def cost_page(store: Store, asked: Period, by: str) -> CostPage:
@@ -109,7 +107,7 @@ def _spending(store: Store, period: Period, by: str, first: datetime, last: date
     places = {group.key: place for place, group in enumerate(groups[:SERIES])}
     sums = [[Sum() for _ in range(SERIES + 1)] for _ in starts]
     for (column, key), cell in grouping.cells.items():
-        sums[column][places.get(key, SERIES)].add(cell.calls, cell.unknown_calls, cell.usd)
+        sums[column][places.get(key, SERIES)] += cell
     ends = [*starts[1:], period.until]
     columns = [Period(max(start, period.since), until) for start, until in zip(starts, ends, strict=True)]
     unchecked = [str(note) for note in costs.receipt.note_codes if note.code.startswith("note.waste_")]

@@ -16,6 +16,7 @@ from pytest_inferock.ledger.costs import LABEL_PREFIX, Group
 from pytest_inferock.providers.registry import TITLES
 from pytest_inferock.report import wording
 from pytest_inferock.report.charts import round_top, usd_axis
+from pytest_inferock.report.costs import avoidable
 from pytest_inferock.report.view.figures import MONEY_LOSS_MEANING, Remark, possible_bill, possible_loss, spent_meaning
 from pytest_inferock.report.view.spending import Saving, savings
 
@@ -130,7 +131,7 @@ class CostView:
         if others := len(found.groups[SERIES:]) + found.others:
             name = f"{others:,} others" if others > 1 else self._name(found.groups[SERIES])
             series.append((name, {"rest": f"{SERIES}:{self._by}"}))
-        totals = [_summed(sums) for _, sums in found.columns]
+        totals = [sum(sums, Sum()) for _, sums in found.columns]
         most = max(total.usd for total in totals)
         top = Decimal(f"{round_top(float(most or 1)):.1e}")
         write, every = usd_column(total.usd for total in totals), -(-len(starts) // _MOST_AXIS_LABELS)
@@ -177,7 +178,6 @@ class CostView:
         def found(counted: str, amount: Decimal, text: str) -> Link:
             return Link(text, self.url(counted, None, **fields) if amount else "")
 
-        no_saving = "unknown" if group.spent.is_unknown else "none found" if group.usable_calls else wording.NOT_CHECKED
         most = max([self.spending.rest.spent.usd, *(each.spent.usd for each in self.spending.groups)])
         url = self.url("spent", None, **fields)
         return Row(
@@ -188,9 +188,7 @@ class CostView:
             Link(_amount(group.spent, writers[0]), url),
             found("loss", group.money_loss_usd, wording.money_loss(group.totals, writers[1])),
             possible_loss(group.totals),
-            found(
-                "avoidable", group.avoidable_usd, writers[2](group.avoidable_usd) if group.avoidable_usd else no_saving
-            ),
+            found("avoidable", group.avoidable_usd, avoidable(group, writers[2])),
         )
 
     def _name(self, group: Group) -> str:
@@ -202,13 +200,6 @@ class CostView:
         if self._by.startswith(LABEL_PREFIX):
             return {"label": label_filter(self.noun, value)}
         return {self._by: value_filter(value)}
-
-
-def _summed(sums: list[Sum]) -> Sum:
-    total = Sum()
-    for part in sums:
-        total.add(part.calls, part.unknown_calls, part.usd)
-    return total
 
 
 def _amount(cost: Cost | Sum, write: Callable[[Decimal], str]) -> str:

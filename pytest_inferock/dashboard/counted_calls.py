@@ -76,7 +76,7 @@ class _Finder(Observer):
         figure = self.figures[finding]
         is_new = call.id not in figure.ids
         figure.ids.add(call.id)
-        figure.total.add(is_new, not is_whole, usd)
+        figure.total += Sum(is_new, not is_whole, usd)
         if is_new and position < self._end:
             (heappush if len(figure.newest) <= PAGE_SIZE else heappushpop)(figure.newest, (position, call))
 

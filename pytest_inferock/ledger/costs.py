@@ -52,8 +52,9 @@ class Group(Struct, kw_only=True):
     money_loss_usd: Decimal = ZERO
     possible_loss_usd: Decimal = ZERO
     avoidable_usd: Decimal = ZERO
-    # Of the real calls: those whose reply was graded, and their signals.
+    # Of the real calls: those whose reply was graded, those that could show avoidable spend, and their signals.
     usable_calls: int = 0
+    asked_calls: int = 0
     signals: int = 0
 
     @property
@@ -93,6 +94,8 @@ class Grouping(Observer):
             group = self._group_of(call)
             (group.mocked if call.mocked else group.spent).add(call)
             group.usable_calls += not call.mocked and call.outcome in ("delivered", "cut")
+            # An agent's calls belong to a suite run, which is not checked.
+            group.asked_calls += call.asked is not None and not (call.mocked or call.traffic)
 
     def add_signals(self, call: Call) -> None:
         if not call.mocked:
@@ -116,7 +119,7 @@ class Grouping(Observer):
 
     def costs_of(self, selection: Selection, assumptions: Assumptions | None = None) -> "Costs":
         receipt = build_ledger(selection, assumptions, observer=self).receipt
-        return Costs(self.by, self.groups(), self.overflow is not None, receipt, self.key_of)
+        return Costs(self.by, self.groups(), self.overflow is not None, receipt)
 
     def _group_of(self, call: Call) -> Group:
         key = self.key_of(call)
@@ -134,7 +137,6 @@ class Costs:
     overflowed: bool
     # Over the same calls. The groups add up to its totals, and its `labels` has the names that there are to group by.
     receipt: Receipt
-    key_of: Callable[[Call], Key]
 
 
 def group_costs(selection: Selection, by: Sequence[str], assumptions: Assumptions | None = None) -> Costs:
@@ -151,6 +153,7 @@ def sum_groups(groups: Iterable[Group], key: Key = ()) -> Group:
         possible_loss_usd=sum((group.possible_loss_usd for group in groups), ZERO),
         avoidable_usd=sum((group.avoidable_usd for group in groups), ZERO),
         usable_calls=sum(group.usable_calls for group in groups),
+        asked_calls=sum(group.asked_calls for group in groups),
         signals=sum(group.signals for group in groups),
     )
 

@@ -53,6 +53,13 @@ def caveats(costs: Costs) -> list[str]:
     return said
 
 
+def avoidable(group: Group, write: Callable[[Decimal], str]) -> str:
+    """A zero is put in words, as a money loss is."""
+    if group.avoidable_usd:
+        return write(group.avoidable_usd)
+    return "unknown" if group.spent.is_unknown else "none found" if group.asked_calls else wording.NOT_CHECKED
+
+
 def blocks(costs: Costs) -> Iterator[RenderableType]:
     receipt, view = costs.receipt, view_of(costs.receipt)
     yield line(
@@ -107,26 +114,18 @@ def _table(by: tuple[str, ...], groups: list[Group], cost_of: Callable[[Group], 
     for name in ("calls", "spent" if real else "cost", *parts, *(("money loss", "avoidable") if real else ())):
         table.add_column(name.replace("_", " "), justify="right", no_wrap=True)
 
-    def amounts(group: Group) -> list[Decimal]:
-        split = cost_of(group).parts()
-        return [cost_of(group).usd, *(split[part] for part in parts)] + [
-            group.money_loss_usd,
-            group.avoidable_usd,
-        ] * real
-
-    rows = [(group, amounts(group)) for group in (*shown, total)]
-    writers = [usd_column(column) for column in zip(*(values for _, values in rows), strict=True)]
-    for group, values in rows:
-        cost = cost_of(group)
-        whole, *others = (write(value) for write, value in zip(writers, values, strict=True))
-        others = ["–"] * len(others) if cost.is_unknown else others
-        if real:
-            others[-2] = wording.money_loss(group.totals, writers[-2])
+    rows = [(group, cost_of(group), cost_of(group).parts()) for group in (*shown, total)]
+    writers = {part: usd_column(split[part] for _, _, split in rows) for part in parts}
+    write_cost = usd_column(cost.usd for _, cost, _ in rows)
+    write_loss = usd_column(group.money_loss_usd for group, _, _ in rows)
+    write_saving = usd_column(group.avoidable_usd for group, _, _ in rows)
+    for group, cost, split in rows:
         table.add_row(
             *("(none)" if value is None else printable(value) for value in group.key),
             f"{cost.calls:,}",
-            "unknown" if cost.is_unknown else "≥ " * bool(cost.unknown_calls) + whole,
-            *others,
+            wording.amount(cost.usd, lower_bound=bool(cost.unknown_calls), write=write_cost),
+            *("–" if cost.is_unknown else write(split[part]) for part, write in writers.items()),
+            *((wording.money_loss(group.totals, write_loss), avoidable(group, write_saving)) if real else ()),
             style="bold" if group is total else None,
         )
     return table

@@ -9,17 +9,24 @@ from rich.table import Table
 from pytest_inferock.core.money import usd
 from pytest_inferock.core.text import duration, printable
 from pytest_inferock.ledger.history import ProviderSummary, RunSummary
+from pytest_inferock.ledger.model import Totals
 from pytest_inferock.providers.registry import TITLES, in_order
 from pytest_inferock.records.surfaces import SURFACES
 from pytest_inferock.report import wording
 from pytest_inferock.report.terminal import heading, line
 
 _NONE = "–"
+# Their zero can also mean unknown, or not checked.
+_WORDED: dict[str, Callable[[Totals], str]] = {
+    "spent": wording.cost,
+    "money loss": wording.money_loss,
+    "time loss": wording.time_loss,
+}
 
 
 def listing(summaries: list[RunSummary]) -> Iterator[RenderableType]:
     table = _table("run", "mode", "status", "provider")
-    for name in ("calls", "spent", "money loss", "time loss", "median", "accuracy"):
+    for name in ("calls", *_WORDED, "median", "accuracy"):
         table.add_column(name, justify="right", no_wrap=True)
     for summary in summaries:
         if not summary.providers:
@@ -29,7 +36,7 @@ def listing(summaries: list[RunSummary]) -> Iterator[RenderableType]:
                 *(("", "", "") if index else (summary.id, summary.mode, summary.status)),
                 part.provider,
                 f"{part.totals.calls:,}",
-                *(write(part.totals) for write in (wording.cost, wording.money_loss, wording.time_loss)),
+                *(write(part.totals) for write in _WORDED.values()),
                 _NONE if part.median_ms is None else duration(part.median_ms),
                 f"{part.battery.correct}/{part.battery.answered}" if part.battery else _NONE,
             )
@@ -89,12 +96,17 @@ _FIGURES: dict[str, tuple[Callable[[ProviderSummary], Decimal | int | None], Cal
 def _figures(old: ProviderSummary | None, new: ProviderSummary | None) -> Table:
     table = _table("", "before", "after", "change")
     table.add_row("models", *(printable(", ".join(part.models[:2])) if part else _NONE for part in (old, new)))
+    is_bounded = any(part and part.totals.lower_bound for part in (old, new))
     for name, (read, show) in _FIGURES.items():
-        first, second = (read(part) if part else None for part in (old, new))
+        first, second = values = [read(part) if part else None for part in (old, new)]
+        cells = [_NONE if value is None else show(Decimal(value)) for value in values]
+        if words := _WORDED.get(name):
+            cells = [words(part.totals) if part else _NONE for part in (old, new)]
         change = ""
-        if first is not None and second is not None and first != second:
+        # The difference of two lower bounds says nothing.
+        if first is not None and second is not None and first != second and not (is_bounded and show is usd):
             change = ("+" if second > first else "−") + show(abs(Decimal(second) - first))
-        table.add_row(name, *(_NONE if value is None else show(Decimal(value)) for value in (first, second)), change)
+        table.add_row(name, *cells, change)
     return table
 
 

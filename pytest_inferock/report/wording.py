@@ -88,9 +88,10 @@ def money_loss(totals: Totals, write: Callable[[Decimal], str] = usd) -> str:
         return amount(totals.money_loss_usd, lower_bound=totals.lower_bound, write=write)
     if not totals.usable_calls:
         return NOT_CHECKED
-    if totals.lower_bound and (totals.signals or not totals.spent_usd):
+    if totals.lower_bound and not totals.spent_usd:
         return "unknown"
-    return "none proven" if totals.possible_loss_usd else "none found"
+    known = "none proven" if totals.possible_loss_usd else "none found"
+    return f"{known}, part unknown" if totals.lower_bound and totals.signals else known
 
 
 def time_loss(totals: Totals) -> str:

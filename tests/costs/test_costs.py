@@ -62,7 +62,7 @@ def test_each_amount_is_split_into_parts_that_add_up():
     assert split(unlabelled) == ["0", "0", "0", "0", "0", "0.0015"]
 
     shown = run("costs", "--by", "team").lines
-    assert "total 4 $0.0260 $0.00400 $0.00100 $0.00500 $0.00300 $0.00200 $0.01100 $0.00200 $0.00" in shown
+    assert "total 4 $0.0260 $0.00400 $0.00100 $0.00500 $0.00300 $0.00200 $0.01100 $0.00200 not checked" in shown
     assert shown[-2] == "ads 1 $0.00800 $0.00800 $0.00 $0.00 $0.00 $0.00"
 
 
@@ -87,7 +87,7 @@ def test_an_unknown_cost_is_never_shown_as_zero():
     assert [mystery[name] for name in ("spent_usd", "input_usd", "money_loss_usd", "mocked_usd")] == [None] * 4
     assert (mystery["unknown_cost_calls"], mystery["mocked_unknown_cost_calls"]) == (1, 1)
     shown = run("costs").lines
-    assert "mystery 1 unknown – – – – – unknown –" in shown
+    assert "mystery 1 unknown – – – – – unknown unknown" in shown
     assert any(line.startswith("total 2 ≥ $0.000200 ") for line in shown)
     exported = run("costs", "--format", "csv")
     assert exported.lines[2].startswith("mystery,2,,,")
@@ -201,7 +201,7 @@ def test_each_group_is_the_sum_of_the_calls_that_have_its_key(fields):
     assert sum(group.money_loss_usd for group in costs.groups) == costs.receipt.totals.money_loss_usd
     assert sum(group.calls for group in costs.groups) == len(calls)
     for group in costs.groups:
-        real = [call for call in calls if costs.key_of(call) == group.key and not call.mocked]
+        real = [call for call in calls if (call.labels.get("team"),) == group.key and not call.mocked]
         fees = sum(item.usd for call in real for item in call.price.items if item.kind == "web_search")
         parts = group.spent.parts()
         assert sum(parts.values()) == group.spent.usd == sum(call.cost_usd for call in real)

@@ -23,6 +23,7 @@ RUNS = {
     "doubtful": ([DOUBTFUL], "none proven", "Possible loss $0.25"),
     "unpriced": ([BROKEN | UNPRICED], "unknown", ""),
     "partly": ([BROKEN, BROKEN | UNPRICED, GIVEN_UP], "≥ $0.25", "Possible bill $0.75"),
+    "mostly": ([{}, BROKEN | UNPRICED], "none found, part unknown", ""),
 }
 
 
@@ -57,6 +58,18 @@ def test_a_money_loss_and_its_warnings_read_the_same_everywhere(site, name, monk
     table = run("costs", name, "--by", "provider")
     assert loss in next(line for line in table.lines if line.startswith("total"))
     assert warning in table.out
+
+
+def test_spend_that_was_not_checked_for_waste_is_not_called_clean(site, monkeypatch):
+    """A suite's calls, like these, keep no hash of their prompts."""
+    monkeypatch.setenv("INFEROCK_HOME", str(site[1].path))
+    assert "Avoidable spend not checked" in text_of(site[0].get(costs_of("clean")))
+    assert run("costs", "clean").lines[-1].endswith("none found not checked")
+
+
+def test_a_comparison_shows_no_unknown_cost_as_a_saving(site, monkeypatch):
+    monkeypatch.setenv("INFEROCK_HOME", str(site[1].path))
+    assert {"spent $0.25 unknown", "money loss none found unknown"} <= set(run("history", "clean", "unpriced").lines)
 
 
 def test_calls_of_unknown_cost_are_counted_alike(site):
