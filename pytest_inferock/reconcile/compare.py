@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from pytest_inferock.core.encoding import digest, to_pretty_json
 from pytest_inferock.core.errors import StoreError
-from pytest_inferock.core.files import write_file
+from pytest_inferock.core.files import replacing, write_file
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.settings import Settings
@@ -24,7 +24,7 @@ from pytest_inferock.reconcile.judging.billed import Bills
 from pytest_inferock.reconcile.judging.buckets import key_of
 from pytest_inferock.reconcile.judging.by_call import ByCall
 from pytest_inferock.reconcile.judging.by_day import ByDay
-from pytest_inferock.reconcile.judging.evidence import Evidence
+from pytest_inferock.reconcile.judging.evidence import LISTING_FILE, Evidence
 from pytest_inferock.reconcile.judging.recorded import real_calls, real_runs, was_rejected
 from pytest_inferock.reconcile.letter import write_letters
 from pytest_inferock.reconcile.model import VERDICT_TITLES, Line, Place, Reconciliation, Totals, stored_reconciliations
@@ -61,8 +61,13 @@ def reconcile(
     name = digest(sorted({file.sha256 for file in statement.files})).partition(":")[2][:12]
     folder = folder or default_folder(home, name)
     try:
-        with Store(home) as store, collecting(folder, SCOPE) as claims, TemporaryFile() as amended:
-            evidence, bills = Evidence(amended, claims), Bills(statement, store, same_filters=same_filters)
+        with (
+            Store(home) as store,
+            replacing(folder / LISTING_FILE) as listing,
+            collecting(folder, SCOPE) as claims,
+            TemporaryFile() as amended,
+        ):
+            evidence, bills = Evidence(listing, amended, claims), Bills(statement, store, same_filters=same_filters)
             lines = _compare(statement, store, evidence, ByDay(bills, settings, evidence, usd=usd))
             evidence.save(store)
             bills.remember(store)
@@ -84,6 +89,8 @@ def reconcile(
             # A credit may have moved to another day, so the days that had one are gone through too.
             _credit(dict.fromkeys(credited, ZERO) | credited_on_calls(stored_reconciliations(store)), store, evidence)
         write_file(folder / RESULT_FILE, to_pretty_json(result))
+        if not any(claim.calls_of_lines.items for claim in found):
+            (folder / LISTING_FILE).unlink()
         return Report(result, folder, write_letters(folder, found), replaced)
     except OSError as error:
         raise StoreError(f"Cannot write a working file: {error}. Free some space, or set TMPDIR.") from None

@@ -1,6 +1,5 @@
 """What must hold for every provider's export."""
 
-import csv
 import json
 from datetime import timedelta
 from decimal import Decimal
@@ -169,7 +168,7 @@ def test_the_command_exits_1_and_writes_a_claim_in_which_provider_text_stays_tex
     assert "123,457 cache_read × $0.1/M + 4,000 output × $5/M (made up)" in claim
     assert r"req\_&lt;img src=x&gt;\|\[a\]" in claim
     assert "\x1b" not in claim + done.stdout
-    (listed,) = csv.DictReader((workspace.folder / "out" / "claim-openai.csv").read_text("utf-8-sig").splitlines())
+    (listed,) = map(json.loads, (workspace.folder / "out" / "overcharged.jsonl").read_text().splitlines())
     assert (listed["call_id"], listed["billed_usd"]) == (calls[0].id, "0.173457")
     printed = json.loads(inferock("reconcile", path, "--json").stdout)
     assert printed == json.loads((workspace.folder / "out" / "reconciliation.json").read_text())

@@ -1,12 +1,15 @@
 """Proven charges: written onto the stored calls, and listed for a claim."""
 
+from datetime import datetime
 from decimal import Decimal
-from typing import IO
+from typing import IO, BinaryIO
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_inferock.core.encoding import to_json
 from pytest_inferock.core.money import ZERO, exact_usd
+from pytest_inferock.core.names import Provider
 from pytest_inferock.grading.charge import overcharge, with_charge, with_credit
 from pytest_inferock.reconcile.claim import OVERCHARGE, Claims, Item
 from pytest_inferock.reconcile.exports.billers import Key
@@ -16,14 +19,32 @@ from pytest_inferock.records.booking import cost_trace
 from pytest_inferock.records.call import Call, Charge, decode_call
 from pytest_inferock.store.store import Store
 
+LISTING_FILE = "overcharged.jsonl"
+
+
+class Overcharged(Struct, kw_only=True):
+    """One line of overcharged.jsonl."""
+
+    provider: Provider
+    call_id: str
+    request_id: str | None
+    response_id: str | None
+    started_at: datetime | None
+    model: str | None
+    billed_usd: Decimal
+    expected_usd: Decimal
+    # The export states a day's total, and this call's part of it is worked out.
+    is_share: bool
+
 
 class Evidence:
-    def __init__(self, amended: IO[bytes], claims: Claims) -> None:
+    def __init__(self, listing: BinaryIO, amended: IO[bytes], claims: Claims) -> None:
         """Amended calls wait in a file: written during a long read, they would swell the store's log."""
         self.totals = Totals()
         # The days and models whose calls had their charges proven or withdrawn.
         self.restated: set[Key] = set()
         self._claims = claims
+        self._listing = listing
         self._amended = amended
 
     def note_proven(self, calls: int, exposure_usd: Decimal) -> None:
@@ -35,14 +56,15 @@ class Evidence:
             if call.charge is None or call.charge.usd != usd:
                 quoted = quoted_usd(call)
                 charge = Charge(usd) if usd == quoted else Charge(usd, source, quoted)
-                self._amend(with_charge(call, charge))
+                self._amended.write(to_json(with_charge(call, charge)) + b"\n")
 
     def withdraw(self, recorded: Recorded) -> None:
         for call in (recorded.call, *recorded.copies):
             if call.price and call.charge and quoted_usd(call) is None:
                 at_its_price = with_charge(call, Charge(call.price.expected_usd))
                 checks = tuple(check for check in call.checks if check != "charge")
-                self._amend(replace(at_its_price, charge=None, checks=checks, exposure_usd=exposure_of(call)))
+                restored = replace(at_its_price, charge=None, checks=checks, exposure_usd=exposure_of(call))
+                self._amended.write(to_json(restored) + b"\n")
 
     def credit(self, recorded: Recorded, most: Decimal) -> Decimal:
         """Takes up to this much off the call's overcharge, and returns how much."""
@@ -50,10 +72,22 @@ class Evidence:
         excess = [overcharge(call, call.charge) if call.charge else ZERO for call in calls]
         for call, usd in zip(calls, excess, strict=True):
             if usd:
-                self._amend(with_credit(call, min(usd, most)))
+                self._amended.write(to_json(with_credit(call, min(usd, most))) + b"\n")
         return min(max(excess), most)
 
     def list_overcharge(self, call: Call, billed: Decimal, expected: Decimal, *, is_share: bool) -> None:
+        entry = Overcharged(
+            provider=call.provider,
+            call_id=call.id,
+            request_id=call.request_id,
+            response_id=call.response_id,
+            started_at=call.started_at,
+            model=call.model,
+            billed_usd=billed,
+            expected_usd=expected,
+            is_share=is_share,
+        )
+        self._listing.write(to_json(entry) + b"\n")
         rule, formula = _basis(call, expected)
         evidence = "Its share of the day's total in the export." if is_share else "The charge stated for this call."
         excess = billed - expected
@@ -66,9 +100,6 @@ class Evidence:
         store.put_all(map(decode_call, self._amended))
         self._amended.seek(0)
         self._amended.truncate()
-
-    def _amend(self, call: Call) -> None:
-        self._amended.write(to_json(call) + b"\n")
 
 
 def _basis(call: Call, expected: Decimal) -> tuple[str, str]:
