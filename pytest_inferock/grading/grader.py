@@ -27,7 +27,7 @@ from pytest_inferock.grading.tokens.counting import Tokenizers, openai_vocabular
 from pytest_inferock.pricing.bill import price_rejection, price_reply
 from pytest_inferock.pricing.book import PriceBook
 from pytest_inferock.pricing.rates import Unpriced
-from pytest_inferock.providers.access import KEY_HEADERS
+from pytest_inferock.providers.access import keys_in
 from pytest_inferock.providers.adapters import failure_of, read_reply, read_request
 from pytest_inferock.providers.catalog import family_of
 from pytest_inferock.providers.routes import host_of, is_official
@@ -217,9 +217,8 @@ def _price_rejection(call: Call, exchange: Exchange, failure: Failure | None) ->
 
 def _learn_keys(exchange: Exchange) -> None:
     """From now on the request's key is redacted, whatever its shape, should a reply echo it."""
-    for header in KEY_HEADERS:
-        if value := exchange.request_headers.get(header):
-            Secret(value.rpartition(" ")[2])
+    for value in keys_in(exchange.request_headers):
+        Secret(value)
     if "key=" in exchange.url:
         for value in parse_qs(exchange.url.partition("?")[2]).get("key", ()):
             Secret(value)

@@ -10,7 +10,7 @@ from pytest_inferock.grading.detectors.output import cut_by_own_limit
 from pytest_inferock.pricing.bill import price_reply
 from pytest_inferock.pricing.book import PriceBook
 from pytest_inferock.pricing.caching import CacheRule, cache_rule
-from pytest_inferock.providers.access import KEY_HEADERS
+from pytest_inferock.providers.access import keys_in
 from pytest_inferock.providers.catalog import family_by_name
 from pytest_inferock.records.asked import (
     OPTIONS_CHARACTERS,
@@ -25,11 +25,9 @@ from pytest_inferock.records.call import Prefix, Usage
 from pytest_inferock.wire.paths import bare_path
 from pytest_inferock.wire.prefixes import Parts, Place
 
-_SENT_HEADERS = (*KEY_HEADERS, "anthropic-beta", "anthropic-workspace-id", "openai-organization", "openai-project")
+_SENT_HEADERS = ("anthropic-beta", "anthropic-workspace-id", "openai-organization", "openai-project")
 # A recorder that removes the key may leave these.
 _ACCOUNT_HEADERS = ("anthropic-organization-id", "anthropic-workspace-id", "openai-organization", "openai-project")
-# All but its access key changes with each request.
-_AWS_SIGNATURE = re.compile(r"/\d{8}/.*")
 _CITING = re.compile(rb'"citations":\s*\{\s*"enabled":\s*true')
 _EARLIER_REASONING = (b'"signature"', b'"redacted_thinking"', b'"encrypted_content"')
 # With these, the model does not read all that the request holds.
@@ -80,10 +78,8 @@ def _scope(case: Case, *, cached: bool) -> object:
     exchange, call = case.exchange, case.call
     return (
         bare_path(exchange.url).rpartition("/")[0],
-        [
-            _AWS_SIGNATURE.sub("", sent) if (sent := exchange.request_headers.get(name)) else ""
-            for name in _SENT_HEADERS
-        ],
+        keys_in(exchange.request_headers),
+        [exchange.request_headers.get(name) for name in _SENT_HEADERS],
         [exchange.response_headers.get(name) for name in _ACCOUNT_HEADERS],
         (call.requested_model, call.served_model, call.served_host, case.request.media),
         cached and bool(_CITING.search(case.request.body)),

@@ -18,6 +18,7 @@ from pytest_inferock.providers.signing import Signer
 # Every place where a client may put a key.
 KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 KEY_PARAMETER = "key"
+_SIGNED_BY = re.compile(r"AWS4-\S+ Credential=(\S+?)/\d{8}/")
 USUAL_KEYS = {name for provider in PROVIDERS for name in BUILT_IN[provider].key_variables}
 
 
@@ -144,6 +145,16 @@ def request_headers(access: Access, method: str, url: str, headers: Mapping[str,
     if access.signer:
         return {**headers, **access.signer.sign(method, url, headers, body, access.region)}
     return {**headers, **auth_headers(access)}
+
+
+def keys_in(headers: Mapping[str, str]) -> list[str]:
+    """The keys that a request carries. A signature changes with each attempt, so its access key id stands for it."""
+    return [signer_in(sent) or sent.rpartition(" ")[2] for sent in map(headers.get, KEY_HEADERS) if sent]
+
+
+def signer_in(authorization: str) -> str | None:
+    """The access key id of a signature for AWS."""
+    return found[1] if (found := _SIGNED_BY.match(authorization)) else None
 
 
 def auth_headers(access: Access) -> dict[str, str]:

@@ -8,14 +8,12 @@ from urllib.parse import unquote_plus
 from aiohttp import web
 
 from pytest_inferock.core.secrets import SHORTEST_KEY, Secret
-from pytest_inferock.providers.access import KEY_HEADERS, KEY_PARAMETER
+from pytest_inferock.providers.access import KEY_PARAMETER, keys_in
 from pytest_inferock.proxy.addresses import HOST, ticket_of
 from pytest_inferock.proxy.refusals import Refusal
 
 # With any port, since a tunnel may change it.
 _LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost\.?|\[::1\])(:\d+)?", re.IGNORECASE)
-# A client that signs for AWS gives the local key as its access key id.
-_SIGNED_BY = re.compile(r"AWS4-\S+ Credential=(\S+?)/\d{8}/")
 
 
 def check_host(request: web.Request) -> None:
@@ -31,19 +29,14 @@ def check_connection(request: web.Request) -> None:
         raise Refusal(403, "foreign_host", f"Only the providers' paths are served here. The dashboard is on {HOST}.")
 
 
-def signer_of(request: web.Request) -> str | None:
-    found = _SIGNED_BY.match(request.headers.get("authorization", ""))
-    return found[1] if found else None
-
-
 class LocalKey:
     def __init__(self, key: Secret) -> None:
         self._key = key
         self._ticket = Secret(ticket_of(key))
 
     def is_carried_by(self, request: web.Request) -> bool:
-        offered = (request.headers.get(name, "").rpartition(" ")[2] for name in KEY_HEADERS)
-        return any(map(self._is, offered)) or self._is(signer_of(request) or request.query.get(KEY_PARAMETER, ""))
+        """A client that signs for AWS gives it as its access key id."""
+        return any(map(self._is, keys_in(request.headers))) or self._is(request.query.get(KEY_PARAMETER, ""))
 
     def is_ticket(self, segment: str) -> bool:
         return segment.isascii() and hmac.compare_digest(segment, self._ticket.reveal())

@@ -14,13 +14,13 @@ from yarl import URL
 from pytest_inferock.core.errors import SettingsError
 from pytest_inferock.core.labels import LABELS_HEADER
 from pytest_inferock.core.secrets import Secret
-from pytest_inferock.providers.access import KEY_HEADERS, Access, joined, request_headers
+from pytest_inferock.providers.access import KEY_HEADERS, Access, joined, keys_in, request_headers, signer_in
 from pytest_inferock.providers.addresses import is_this_machine
 from pytest_inferock.providers.registry import BUILT_IN
 from pytest_inferock.providers.routes import owner_of
 from pytest_inferock.providers.signing import SIGNATURE_HEADERS
 from pytest_inferock.proxy.addresses import LOCAL_KEY_VARIABLE, is_usable, prefix_of, what_to_set
-from pytest_inferock.proxy.guard import LocalKey, signer_of
+from pytest_inferock.proxy.guard import LocalKey
 from pytest_inferock.proxy.refusals import Refusal
 from pytest_inferock.proxy.scrub import mask, spellings
 from pytest_inferock.records.exchange import Exchange
@@ -74,13 +74,13 @@ class Upstream:
                 path = right + path.removeprefix(wrong)
         if not path.startswith(tuple(f"{start}/" for start in (entry.base_path, *entry.client_paths.values()))):
             raise Refusal(404, "unknown_path", f"The base URL for {entry.title} is {self.local_url}.")
-        clues = f"{path} {request.headers.get('authorization', '')}"
-        if entry.region_in_request and (found := re.search(entry.region_in_request, clues)):
+        authorization = request.headers.get("authorization", "")
+        if entry.region_in_request and (found := re.search(entry.region_in_request, f"{path} {authorization}")):
             access = access.in_region(found[1])
 
         brought = ticketed and not self._local_key.is_carried_by(request)
         # A token goes on as it is. A signature covers our address, so the proxy must make another.
-        signed = brought and signer_of(request)
+        signed = brought and signer_in(authorization)
         own = {name: request.headers[name] for name in KEY_HEADERS if brought and name in request.headers}
         if not (own or is_usable(access)) or not access.base_url:
             variable = access.address_variable if own else what_to_set(access)
@@ -119,7 +119,7 @@ class Leg:
         """`url` has no key in it. `own` are the headers with the client's own credentials, if those go on."""
         self.access, self.url, self.local_url, self.via = access, url, local_url, via
         self._own = own
-        self._secrets = [access.key, *(Secret(value.rpartition(" ")[2]) for value in own.values())]
+        self._secrets = [access.key, *map(Secret, keys_in(own))]
 
     async def prepare(self, *, whole: bool) -> None:
         """Raises Refusal if the request cannot be signed. Credentials may be slow to find, so that is done now."""

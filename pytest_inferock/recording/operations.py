@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pytest_inferock.grading.detectors.identity import retry_count
-from pytest_inferock.providers.access import KEY_HEADERS
+from pytest_inferock.providers.access import keys_in
 from pytest_inferock.records.call import Timing
 from pytest_inferock.records.exchange import Exchange
 
@@ -20,7 +20,7 @@ CALL_ID_HEADERS = ("idempotency-key", "x-idempotency-key", "x-client-request-id"
 _TIMEOUT_HEADERS = ("x-stainless-read-timeout", "x-stainless-timeout")
 # The same on every attempt of one client.
 _CLIENT_HEADERS = (
-    *("user-agent", "x-forwarded-for", "openai-organization", "openai-project", *KEY_HEADERS),
+    *("user-agent", "x-forwarded-for", "openai-organization", "openai-project"),
     *(f"x-stainless-{name}" for name in ("lang", "package-version", "os", "arch", "runtime-version", "async")),
 )
 # The SDKs hang up at these, so a stream that holds one was delivered, however its connection ended.
@@ -149,7 +149,7 @@ class Operations:
 
 def _content(exchange: Exchange) -> int:
     origin = exchange.origin
-    client = tuple(map(exchange.request_headers.get, _CLIENT_HEADERS))
+    client = *map(exchange.request_headers.get, _CLIENT_HEADERS), *keys_in(exchange.request_headers)
     body = (large.size, large.checksum) if (large := exchange.large_body) else exchange.request_body
     return hash((exchange.provider, exchange.url, body, origin.task, origin.mocked, client))
 

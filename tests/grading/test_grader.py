@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pytest_inferock.core.encoding import to_json
+from pytest_inferock.core.secrets import redact
 from pytest_inferock.core.settings import Settings, UserPrice
 from pytest_inferock.grading import grader as grader_module
 from pytest_inferock.records.call import Timing, decode_call
@@ -122,6 +123,12 @@ def test_what_a_provider_controls_is_stored_short_printable_and_without_the_key(
     assert sorted(codes(call)) == ["SERVED_MODEL_MISMATCH", "TOOL_CALL_INVALID"]
     assert len(stored) < 2000
     assert not [piece for piece in ("\\u001b", "\u202e", "odd-key") if piece in stored]
+
+
+def test_a_signed_request_teaches_its_key_and_not_its_signature_which_would_slow_each_later_call():
+    sent = "AWS4-HMAC-SHA256 Credential=an-odd-id-4410/20270101/us-east-1/bedrock/aws4_request, Signature=0a1b2c3d"
+    grade("openai_chat", request_headers={"authorization": sent})
+    assert redact("an-odd-id-4410 Signature=0a1b2c3d") == "[redacted] Signature=0a1b2c3d"
 
 
 def test_a_fault_in_a_detector_loses_no_call(monkeypatch):

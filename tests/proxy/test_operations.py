@@ -10,11 +10,17 @@ from pytest_inferock.records.exchange import Exchange, Origin
 from tests.support.calls import at
 
 GENAI = {"x-goog-api-client": "google-genai-sdk/3.12.0 gl-python/3.11"}
+BOTO3 = {"amz-sdk-invocation-id": "one-call"}
 
 
 def counted(retries, client=None, timeout=None):
     headers = {"x-stainless-retry-count": retries, "user-agent": client, "x-stainless-read-timeout": timeout}
     return {name: str(value) for name, value in headers.items() if value is not None}
+
+
+def signed(signature, key_id="made-up-id"):
+    scope = f"{key_id}/20270101/us-east-1/bedrock/aws4_request"
+    return {"authorization": f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature={signature}"}
 
 
 def stream(body=b"data: {}", ending="abandoned", **timing):
@@ -57,6 +63,9 @@ CASES = {
         "a0 b0 a1",
         [(counted(0), 503, 0), (counted(0), 200, 0, b"{}", stream()), (counted(1), 200, 1)],
     ),
+    "a retry signed anew": ("a0 a1", [(counted(0) | signed("a1"), 503, 0), (counted(1) | signed("b2"), 200, 1)]),
+    "a named retry signed anew": ("a0 a1", [(BOTO3 | signed("a1"), 503, 0), (BOTO3 | signed("b2"), 200, 1)]),
+    "another signer": ("a0 b1", [(counted(0) | signed("a1"), 503, 0), (counted(1) | signed("b2", "other"), 200, 1)]),
     "a retry of other content": ("a0 b1", [(counted(0), 503, 0), (counted(1), 200, 1, b"[]")]),
     "a retry hours later": ("a0 b1", [(counted(0), 503, 0), (counted(1), 200, 7200)]),
     "a reply that the client missed": ("a0 a1", [(counted(0, "py", 2), 200, 0), (counted(1, "py", 2), 200, 3)]),
