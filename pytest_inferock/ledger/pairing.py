@@ -1,11 +1,12 @@
 """Which test of a base is which of a head, when tests move and parametrized cases are named by their position."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate
+from itertools import pairwise
+from math import expm1, log, sqrt
 
-from pytest_inferock.core.encoding import to_json
 from pytest_inferock.ledger.cost_split import Cost
 from pytest_inferock.ledger.costs import Key
 
@@ -13,6 +14,12 @@ from pytest_inferock.ledger.costs import Key
 ByTest = dict[str, dict[Key, Cost]]
 # As in test_a[prompt0-gpt-4o] and test_a_0.
 POSITION = re.compile(r"(?<=[^\W\d])\d+(?=(?:-[^\[]*)?\]$)|(?<=_)\d+$")
+# How close two costs must be to count as alike, on a logarithmic scale. The last keeps every case in its place.
+_TOLERANCES = (1e-9, 0.005, 0.02, 0.08, 0.32, 100)
+# The weight of an edit. A change of cost weighs up to 1, so it is never less likely than a removal and an addition.
+_ADDED_OR_REMOVED, _MOVED = 0.5, 0.4
+# Nothing but its cost shows that a case moved, so that may differ by a tenth at most.
+_MOST_CHANGE_IN_A_MOVE = 0.3
 
 
 def function_of(test: str) -> str:
@@ -47,45 +54,79 @@ def _following_moves(before: ByTest, after: ByTest, place: re.Pattern[str]) -> B
 
 
 def _paired(old: ByTest, new: ByTest) -> dict[str, str]:
-    """Cases that cost exactly the same are one. Between those, the others keep their order."""
-    pairs = {test: test for test in old if old[test] == new.get(test)}
-    twins = defaultdict(list)
-    for test in reversed(new):
-        if test not in pairs:
-            twins[_likeness(new[test])].append(test)
-    for test in old:
-        if test not in pairs and (found := twins[_likeness(old[test])]):
-            pairs[test] = found.pop()
-    for gone, come in zip(_between(old, set(pairs)), _between(new, set(pairs.values())), strict=True):
-        pairs.update(zip(_nearest(gone, come), _nearest(come, gone), strict=True))
-    return pairs
+    """Of several ways to line the cases up, the one that takes the least editing."""
+    if old == new or not (old and new) or len(old) == len(new) == 1:
+        return dict(zip(old, new, strict=False))
+    costs = [[log(float(sum(c.usd for c in case.values())) + 1e-12) for case in side.values()] for side in (old, new)]
+    # A change to every prompt shifts all costs, but leaves each case its rank.
+    ranks = list(map(_ranks, costs))
+    fewest = min(len(old), len(new))
+
+    def change(a: int, b: int) -> float:
+        by_cost, by_rank = -expm1(-abs(costs[0][a] - costs[1][b])), abs(ranks[0][a] - ranks[1][b]) + 1 / fewest
+        return sqrt(min(by_cost, by_rank))
+
+    def editing(way: tuple[dict[int, int], int]) -> float:
+        pairs, moves = way
+        left_out = len(old) + len(new) - 2 * len(pairs)
+        return sum(change(*pair) for pair in pairs.items()) + moves * _MOVED + left_out * _ADDED_OR_REMOVED
+
+    ways = (
+        _lined_up(change, *([int(value // tolerance) for value in side] for side in scale))
+        for scale in (costs, ranks)
+        for tolerance in _TOLERANCES
+    )
+    gone, come = list(old), list(new)
+    return {gone[a]: come[b] for a, b in min(ways, key=editing)[0].items()}
 
 
-def _likeness(models: dict[Key, Cost]) -> frozenset[bytes]:
-    return frozenset(map(to_json, models.items()))
+def _ranks(values: list[float]) -> list[float]:
+    ordered = sorted(values)
+    return [bisect_left(ordered, value) / len(values) for value in values]
 
 
-def _between(cases: ByTest, paired: set[str]) -> Iterator[dict[str, float]]:
-    """What the other cases cost, in the stretches before, between and after the paired ones."""
-    stretch: dict[str, float] = {}
-    for test, models in cases.items():
-        if test in paired:
-            yield stretch
-            stretch = {}
+def _lined_up(change: Callable[[int, int], float], old: list[int], new: list[int]) -> tuple[dict[int, int], int]:
+    """Pairs of positions, and how many of them are moves. Levels are alike if they differ by one at most."""
+    kept = list(_in_order(old, new))
+    pairs = dict(kept)
+    free = defaultdict(list)
+    for b in sorted({*range(len(new))} - {*pairs.values()}, reverse=True):
+        free[new[b]].append(b)
+    for level, a in sorted((level, a) for a, level in enumerate(old) if a not in pairs):
+        for alike in (free[level - 1], free[level], free[level + 1]):
+            if alike and change(a, alike[-1]) <= _MOST_CHANGE_IN_A_MOVE:
+                pairs[a] = alike.pop()
+                break
+    moves, taken = len(pairs) - len(kept), {*pairs.values()}
+    if moves > len(kept):
+        # They were shuffled, so neighbours show nothing.
+        return pairs, moves
+    # What is left between the same neighbours changed in its place.
+    for (a, b), (next_a, next_b) in pairwise([(-1, -1), *kept, (len(old), len(new))]):
+        gone = [at for at in range(a + 1, next_a) if at not in pairs]
+        pairs.update(zip(gone, (at for at in range(b + 1, next_b) if at not in taken), strict=False))
+    return pairs, moves
+
+
+def _in_order(old: list[int], new: list[int]) -> Iterator[tuple[int, int]]:
+    """A longest common subsequence. A row of its table is one integer, which keeps thousands of cases quick."""
+    places: defaultdict[int, int] = defaultdict(int)
+    for bit, level in enumerate(reversed(old)):
+        places[level] |= 1 << bit
+    rows = [everything := (1 << len(old)) - 1]
+    for level in reversed(new):
+        alike = rows[-1] & (places[level - 1] | places[level] | places[level + 1])
+        rows.append((rows[-1] + alike | rows[-1] - alike) & everything)
+
+    def longest(a: int, b: int) -> int:
+        return len(old) - a - (rows[len(new) - b] & everything >> a).bit_count()
+
+    a = b = 0
+    left = longest(0, 0)
+    while left:
+        if abs(old[a] - new[b]) <= 1:
+            yield a, b
+            a, b, left = a + 1, b + 1, left - 1
         else:
-            stretch[test] = float(sum(cost.usd for cost in models.values()))
-    yield stretch
-
-
-def _nearest(cases: dict[str, float], others: dict[str, float]) -> list[str]:
-    """No more cases than there are others: those whose costs, in order, are nearest to the others'."""
-    costs = list(cases.values())
-    # For each number of cases left out so far: the least distance, and a bit for each case that was taken.
-    best = [(0.0, 0)] * (len(cases) - len(others) + 1)
-    for start, other in enumerate(others.values()):
-        steps = (
-            (distance + abs(costs[at] - other) / (max(costs[at], other) or 1), taken | 1 << at)
-            for at, (distance, taken) in enumerate(best, start)
-        )
-        best = list(accumulate(steps, min))
-    return [test for at, test in enumerate(cases) if not best or best[-1][1] >> at & 1]
+            # Both step on where that loses nothing, so that a case that grew among equals stays in its place.
+            a, b = next(step for step in ((a + 1, b + 1), (a + 1, b), (a, b + 1)) if longest(*step) == left)

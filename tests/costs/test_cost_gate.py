@@ -2,8 +2,10 @@
 
 import json
 import re
+import time
 from decimal import Decimal
 from pathlib import Path
+from random import Random
 
 import pytest
 import yaml
@@ -14,6 +16,7 @@ from pytest_inferock.core.errors import SettingsError
 from pytest_inferock.ledger.causes import causes_of
 from pytest_inferock.ledger.cost_split import Cost
 from pytest_inferock.ledger.growth import parse_limit
+from pytest_inferock.ledger.pairing import renamed
 from pytest_inferock.records.reason import reason
 from tests.support.calls import make_call
 from tests.support.costs import RATES, UNPRICED, priced, run, store_calls
@@ -66,6 +69,9 @@ def test_the_cause_of_a_change_is_named(base, head, causes):
         assert Decimal(change["change_usd"]) == sum(map(Decimal, causes.values()))
 
 
+MANY = [100, *Random(0).choices(range(100, 2000), k=200)]
+
+
 def cases(*inputs):
     return {f"t.py::a[q{position}]": tokens for position, tokens in enumerate(inputs)}
 
@@ -77,6 +83,12 @@ def cases(*inputs):
         pytest.param(cases(100, 900, 3000), cases(909, 3030), [], id="removed, and all 1% longer"),
         pytest.param(cases(*range(500, 6500, 500)), cases(*range(1001, 6500, 500)), [], id="over ten"),
         pytest.param(cases(100, 900, 300), cases(900, 300, 5000), [], id="removed and added"),
+        pytest.param(cases(100, 900, 300), cases(909, 303, 5000), [], id="removed and added, and all 1% longer"),
+        pytest.param(cases(100, 900, 300), cases(909, 303, 101), [], id="reordered, and all 1% longer"),
+        pytest.param(cases(*MANY), cases(*(n + 5 for n in MANY)), [], id="some now cost what others did"),
+        pytest.param(cases(*MANY), cases(*(n // 2 for n in MANY)), [], id="all halved"),
+        pytest.param(cases(*MANY), cases(*(n + 5 for n in MANY[::2])), [], id="half removed, and all longer"),
+        pytest.param(cases(*MANY), cases(1500, *(n + 5 for n in MANY[1:])), [(100, 1500)], id="grew among many"),
         pytest.param(cases(1000, 9000, 500), cases(9000, 1000, 900, 100), [(500, 900)], id="reordered"),
         pytest.param(cases(1000, 500), cases(100, 1000, 5000), [(500, 5000)], id="grew after an inserted one"),
         pytest.param(cases(9000, 1000, 500), cases(1000, 5000), [(500, 5000)], id="grew after a removed one"),
@@ -94,6 +106,18 @@ def test_a_test_is_held_to_its_own_cost_wherever_it_moved(base, head, over):
     failed = [(test["base"], test["head"]) for test in growth["tests"] if test["over_limit"]]
     assert ([(old["input_tokens"], new["input_tokens"]) for old, new in failed], growth["gaps"]) == (over, [])
     assert growth["total"]["base"]["input_tokens"] == sum(base.values())
+
+
+def test_thousands_of_cases_are_paired_in_seconds():
+    def side(amounts):
+        return {test: {("openai", "small"): Cost(usd=Decimal(usd))} for test, usd in cases(*amounts).items()}
+
+    amounts = [1000 + 2 * (n * n % 7919) for n in range(10_000)]
+    before, after = side(amounts), side(usd + 1 for usd in amounts[::2])
+    start = time.process_time()
+    paired = renamed(before, after)
+    assert time.process_time() - start < 8
+    assert all(after[test]["openai", "small"].usd < paired[test]["openai", "small"].usd + 200 for test in after)
 
 
 def test_what_could_not_be_matched_for_sure_is_said():
