@@ -59,7 +59,11 @@ class StoredCalls:
         if self.sources:
             named = {run.id: run for run in (find_run(runs, name) for name in self.sources)}
             return store.select(named.values(), self.since, self.until)
-        return store.real_traffic(self.since, self.until) if self.since or self.until else store.select(runs[-1:])
+        if self.since or self.until:
+            return store.real_traffic(self.since, self.until)
+        # A proxy that carried nothing is no result. Any other run without calls is one, and so is a problem.
+        used = (run for run in reversed(runs) if run.mode != "proxy" or run.problems or store.select([run]).count())
+        return store.select([next(used, runs[-1])])
 
     def _from_folders(self, store: Store, report_dir: Path | None) -> Opened:
         from pytest_inferock.report.merge import find_folders, load_folders

@@ -95,6 +95,16 @@ def test_an_unknown_cost_is_never_shown_as_zero():
     assert "1 mocked call had no price" in exported.err
 
 
+@pytest.mark.parametrize(
+    ("later", "is_skipped"),
+    [({}, True), ({"mode": "watch"}, False), ({"problems": [reason("problem.text", text="The disk is full.")]}, False)],
+)
+def test_an_idle_proxy_is_not_the_latest_run(later, is_skipped):
+    store_calls("one", [{}])
+    store_calls("two", [], started_at=at(DAY), **later)
+    assert len(json.loads(run("costs", "--format", "json").out)) == is_skipped
+
+
 def test_days_and_hours_are_utc_and_in_order():
     late = START.astimezone(timezone(timedelta(hours=13)))
     store_calls("one", [priced({"output": 900}, started_at=at(DAY)), {"started_at": late}, {"started_at": None}])
