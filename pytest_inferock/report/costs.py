@@ -89,11 +89,12 @@ def _figures(group: Group, receipt: Receipt) -> dict[str, Cell]:
         known = {total: cost.usd} | {f"{prefix}{part}_usd": value for part, value in cost.parts().items()}
         return dict.fromkeys(known) if cost.is_unknown else dict(known)
 
+    was_checked = group.asked_calls and not group.spent.is_unknown
     return {
         "calls": group.calls,
         **amounts(group.spent, "spent_usd", ""),
         "money_loss_usd": None if group.spent.is_unknown else group.money_loss_usd,
-        "avoidable_usd": None if group.spent.is_unknown and not group.avoidable_usd else group.avoidable_usd,
+        "avoidable_usd": group.avoidable_usd if was_checked or group.avoidable_usd else None,
         "unknown_cost_calls": group.spent.unknown_calls,
         "mocked_calls": group.mocked.calls,
         **amounts(group.mocked, "mocked_usd", "mocked_"),

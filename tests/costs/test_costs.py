@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from pytest_inferock.core.spreadsheet import write_csv
 from pytest_inferock.ledger import costs as grouping
 from pytest_inferock.ledger.costs import Grouping, group_costs
+from pytest_inferock.records.asked import Asked
 from pytest_inferock.records.call import Charge
 from pytest_inferock.records.reason import reason
 from pytest_inferock.records.signal import signal
@@ -78,7 +79,7 @@ def test_totals_are_the_receipts_with_copies_and_derived_signals(tmp_path):
     for named in (["--since", "2026-01-01"], ["watched", "proxy"], [tmp_path]):
         found = rows(*named, "--by", "run,provider").values()
         for name in ("calls", "spent_usd", "money_loss_usd", "avoidable_usd", "mocked_usd"):
-            assert sum(Decimal(row[name]) for row in found) == Decimal(totals[name])
+            assert sum(Decimal(row[name] or 0) for row in found) == Decimal(totals[name])
 
 
 def test_an_unknown_cost_is_never_shown_as_zero():
@@ -103,6 +104,14 @@ def test_an_idle_proxy_is_not_the_latest_run(later, is_skipped):
     store_calls("one", [{}])
     store_calls("two", [], started_at=at(DAY), **later)
     assert len(json.loads(run("costs", "--format", "json").out)) == is_skipped
+
+
+def test_avoidable_spend_is_zero_only_where_it_was_checked():
+    store_calls("one", [{"labels": SEARCH, "asked": Asked("request", "reply")}, {"labels": ADS}])
+    assert {key: row["avoidable_usd"] for key, row in rows("--by", "team").items()} == {
+        ("search",): "0",
+        ("ads",): None,
+    }
 
 
 def test_days_and_hours_are_utc_and_in_order():
