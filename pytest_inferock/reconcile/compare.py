@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -18,7 +17,6 @@ from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import count
 from pytest_inferock.reconcile.claim import collecting
-from pytest_inferock.reconcile.exports.billers import place_of, span_of
 from pytest_inferock.reconcile.exports.statement import Statement
 from pytest_inferock.reconcile.judging.billed import Bills
 from pytest_inferock.reconcile.judging.buckets import key_of
@@ -27,9 +25,9 @@ from pytest_inferock.reconcile.judging.by_day import ByDay
 from pytest_inferock.reconcile.judging.evidence import LISTING_FILE, Evidence
 from pytest_inferock.reconcile.judging.recorded import real_calls, real_runs, was_rejected
 from pytest_inferock.reconcile.letter import write_letters
-from pytest_inferock.reconcile.model import VERDICT_TITLES, Line, Place, Reconciliation, Totals, stored_reconciliations
+from pytest_inferock.reconcile.model import VERDICT_TITLES, Line, Reconciliation, Totals, stored_reconciliations
+from pytest_inferock.reconcile.on_calls import OnCalls, keep_named
 from pytest_inferock.reconcile.results import RESULT_FILE, SCOPE, default_folder, keep, settle, sources_of
-from pytest_inferock.reconcile.standing import credited_on_calls
 from pytest_inferock.store.store import Store
 
 
@@ -77,7 +75,7 @@ def reconcile(
             result = Reconciliation(
                 id=name, reconciled_at=datetime.now(UTC), files=statement.files, totals=totals, lines=lines, notes=notes
             )
-            credited = credited_on_calls(stored_reconciliations(store))
+            before = OnCalls(stored_reconciliations(store), store)
             replaced = list(settle(result, evidence.restated, store, home))
             for line in lines:
                 if line.is_standing:
@@ -85,9 +83,9 @@ def reconcile(
                 elif line.replaced_by and not line.rates:
                     claims.take_back(line)
             found = claims.owed()
+            keep_named(name, evidence.named, store)
             result = keep(result, found, folder, store)
-            # A credit may have moved to another day, so the days that had one are gone through too.
-            _credit(dict.fromkeys(credited, ZERO) | credited_on_calls(stored_reconciliations(store)), store, evidence)
+            _credit(before, OnCalls(stored_reconciliations(store), store), store, evidence)
         write_file(folder / RESULT_FILE, to_pretty_json(result))
         if not any(claim.calls_of_lines.items for claim in found):
             (folder / LISTING_FILE).unlink()
@@ -121,12 +119,16 @@ def _compare(statement: Statement, store: Store, evidence: Evidence, by_day: ByD
     return sorted(lines, key=lambda line: (order.index(line.verdict), line.day, line.provider, line.model, line.reason))
 
 
-def _credit(left: dict[Place, Decimal], store: Store, evidence: Evidence) -> None:
+def _credit(before: OnCalls, now: OnCalls, store: Store, evidence: Evidence) -> None:
     """Takes the credits off the overcharged calls, so that neither a receipt nor a claim asks for that money."""
-    if left:
-        for recorded in real_calls(store.select(real_runs(store), *span_of(left)), {place[0] for place in left}):
-            if (key := key_of(recorded.call)) and (place := place_of(key)) in left:
-                left[place] -= evidence.credit(recorded, left[place])
+    # A credit may have moved, so the calls that had one are gone through too.
+    if credited := [owed for each in (before, now) for owed, usd in each.credited.items() if usd]:
+        left = dict(now.credited)
+        for recorded in real_calls(now.select(credited), {owed.place[0] for owed in credited}):
+            if (owed := now.of(recorded.call)) and now.credited[owed]:
+                left[owed] -= evidence.credit(recorded, left[owed])
+            elif (owed := before.of(recorded.call)) and before.credited[owed]:
+                evidence.credit(recorded, ZERO)
         evidence.save(store)
 
 

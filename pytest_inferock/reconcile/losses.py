@@ -21,6 +21,7 @@ from pytest_inferock.reconcile.judging.recorded import real_runs
 from pytest_inferock.reconcile.letter import write_letters
 from pytest_inferock.reconcile.model import Line, Place, stored_reconciliations
 from pytest_inferock.reconcile.named_once import NamedOnce
+from pytest_inferock.reconcile.on_calls import OnCalls
 from pytest_inferock.reconcile.results import SCOPE, keep_claim, sources_of
 from pytest_inferock.records.call import Call
 from pytest_inferock.records.run import Run
@@ -53,14 +54,14 @@ def write_claims(
 ) -> Letters:
     """`home` holds the reconciliations. `with_exports` adds their overcharges that are on no call, for the period."""
     scope = _scope(selection)
-    results = reversed(stored_reconciliations(home)) if home else ()
+    results = stored_reconciliations(home)[::-1] if home else []
     overcharges = [(line, result) for result in results for line in result.lines if line.verdict == "overcharged"]
     days = [(line, result) for line, result in overcharges if line.rates and line.is_standing]
     days = [(line, result) for line, result in days if _starts_in(line, selection)]
     on_calls = [line for line, _ in overcharges if not line.rates]
     replaced = {line.place for line in on_calls} - {line.place for line in on_calls if line.is_standing}
     with collecting(folder, scope) as claims:
-        losses = _Losses(selection, claims, home, replaced)
+        losses = _Losses(selection, claims, home, replaced, OnCalls(results, home) if home else None)
         ledger = build_ledger(selection, assumptions, observer=losses)
         for line, result in days if with_exports else ():
             claims.add_line(line, sources_of(result, line.provider))
@@ -91,9 +92,9 @@ def write_standing(result_id: str, folder: Path, home: Store | None) -> Letters:
         )
     lines = [line for line in result.lines if line.is_standing]
     with collecting(folder, SCOPE) as claims:
-        if on_calls := [line for line in lines if not line.rates]:
-            selection = home.select(real_runs(home), *span_of(line.place for line in on_calls))
-            build_ledger(selection, observer=_CallsOfLines(claims, on_calls))
+        on_calls = OnCalls([result], home)
+        if on_calls.credited:
+            build_ledger(on_calls.select(list(on_calls.credited)), observer=_CallsOfLines(claims, on_calls))
         for line in lines:
             claims.add_line(line, sources_of(result, line.provider))
     found, paths = _write(claims, folder, home)
@@ -113,13 +114,13 @@ def _write(claims: Claims, folder: Path, home: Store | None) -> tuple[list[Claim
 class _CallsOfLines(Observer):
     """Lists the calls that make up these lines' overcharges, before the credits that the letter takes off."""
 
-    def __init__(self, claims: Claims, lines: list[Line]) -> None:
-        self._claims, self._places, self._named = claims, {line.place for line in lines}, NamedOnce()
+    def __init__(self, claims: Claims, on_calls: OnCalls) -> None:
+        self._claims, self._on_calls, self._named = claims, on_calls, NamedOnce()
 
     def add_signals(self, call: Call) -> None:
         call = with_credit(call, ZERO)
-        ours = [found for found in call.signals if _place_of_overcharge(call, found) in self._places]
-        if ours and not call.mocked and self._named.is_new(call):
+        ours = [found for found in call.signals if _is_overcharge(call, found)]
+        if ours and self._on_calls.of(call) and not call.mocked and self._named.is_new(call):
             for found in ours:
                 self._claims.add(_item(call, found, found.money_loss_usd or ZERO), is_of_a_line=True)
 
@@ -127,9 +128,11 @@ class _CallsOfLines(Observer):
 class _Losses(Observer):
     """Takes the calls from the ledger as it sums them, so that the letters agree with the receipt."""
 
-    def __init__(self, selection: Selection, claims: Claims, home: Store | None, replaced: set[Place]) -> None:
+    def __init__(
+        self, selection: Selection, claims: Claims, home: Store | None, replaced: set[Place], on_calls: OnCalls | None
+    ) -> None:
         self._simulated = {run.id for run in selection.runs if run.mode == "offline"}
-        self._claims, self._home, self._replaced = claims, home, replaced
+        self._claims, self._home, self._replaced, self._on_calls = claims, home, replaced, on_calls
         self._named = NamedOnce()
         self._overcharged: defaultdict[Place, Decimal] = defaultdict(Decimal)
         self._unpriced = self._corrected = self._repeats = 0
@@ -149,7 +152,7 @@ class _Losses(Observer):
             return
         self.credited_usd += call.charge.credited_usd if call.charge else ZERO
         for found, loss in losses:
-            place = _place_of_overcharge(call, found)
+            place = self._place_of(call) if _is_overcharge(call, found) else None
             if place in self._replaced and call.charge and call.charge.source != "reply":
                 self._replaced_usd += loss
                 continue
@@ -179,18 +182,21 @@ class _Losses(Observer):
         if self._unpriced:
             yield f"Left out: the faults of {count(self._unpriced, 'call')} whose cost is not known."
 
+    def _place_of(self, call: Call) -> Place | None:
+        if self._on_calls and (owed := self._on_calls.of(call)):
+            return owed.place
+        key = key_of(call) if call.provider in BILLERS else None
+        return place_of(key) if key else None
+
     def _was_corrected(self, call: Call) -> bool:
         """A report folder keeps the charge that stood when it was written."""
         now = self._home.call(call.id) if self._home and call.charge else None
         return now is not None and now.cost_is_whole and now.cost_usd != call.cost_usd
 
 
-def _place_of_overcharge(call: Call, found: Signal) -> Place | None:
-    """None for a finding of another kind."""
+def _is_overcharge(call: Call, found: Signal) -> bool:
     free_rule = call.price and call.price.free_rule
-    is_overcharge = found.code in CHARGE_CODES or (free_rule and found.recognized_by == free_rule)
-    key = key_of(call) if is_overcharge and call.provider in BILLERS else None
-    return place_of(key) if key else None
+    return found.code in CHARGE_CODES or bool(free_rule and found.recognized_by == free_rule)
 
 
 def _item(call: Call, found: Signal, loss: Decimal) -> Item:

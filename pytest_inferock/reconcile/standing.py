@@ -9,7 +9,7 @@ from typing import Literal
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.names import Provider
 from pytest_inferock.reconcile.exports.billers import ALL_MODELS, BATCH, OTHER_CHARGES, Day
-from pytest_inferock.reconcile.exports.figures import NEARLY_ALL, add_each, name_other_traffic, name_the_same_keys
+from pytest_inferock.reconcile.exports.figures import NEARLY_ALL, name_other_traffic, name_the_same_keys
 from pytest_inferock.reconcile.model import Line, Place, Reconciliation
 
 
@@ -70,15 +70,6 @@ def apply_credits(results: list[Reconciliation]) -> None:
         line.overcharge_usd, line.credited_usd = left, excess - left
     for result in results:
         result.totals.overcharged_usd = sum((max(line.overcharge_usd, ZERO) for line in result.lines), ZERO)
-
-
-def credited_on_calls(results: Iterable[Reconciliation]) -> dict[Place, Decimal]:
-    """What credits have made good of the overcharges that stand on recorded calls."""
-    found: dict[Place, Decimal] = {}
-    for line in (line for result in results for line in result.lines):
-        if line.credited_usd and line.is_standing and not line.rates:
-            add_each(found, {line.place: line.credited_usd})
-    return found
 
 
 def _credits(results: Iterable[Reconciliation]) -> dict[Place, Decimal]:

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from pytest_inferock.core.home import Home
 from pytest_inferock.reconcile.losses import write_claims
@@ -15,7 +16,8 @@ from pytest_inferock.reconcile.standing import apply_credits
 from pytest_inferock.reconcile.summary import headline
 from pytest_inferock.store.store import Store
 from tests.support.cli import inferock
-from tests.support.exports import NOON, openai_costs_csv, openrouter_csv, priced_call
+from tests.support.costs import run
+from tests.support.exports import NOON, openai_costs_csv, openrouter_activity_json, openrouter_csv, priced_call
 
 D = Decimal
 ITEM = "gpt-5.4-mini, cached input"
@@ -199,3 +201,32 @@ def test_an_export_of_the_days_other_generations_replaces_nothing(workspace):
     with Store(Home()) as store:
         assert [result.replaced_by for result in stored_reconciliations(store)] == [[], []]
     assert claim(workspace) == 2 * D("0.05")
+
+
+def openrouter_credit(usd):
+    call = priced_call("openrouter", started_at=NOON.replace(day=20))
+    return openrouter_activity_json([call], lambda name, _: -D(usd) * (name == "input"))
+
+
+def standing(workspace, result):
+    """What the CSV of a reconciliation's claim adds up to."""
+    run("claim", "--reconciliation", result.id, "--report", workspace.folder / result.id)
+    return listed(workspace.folder / result.id)
+
+
+@pytest.mark.parametrize("as_listed", [{"started_at": NOON.replace(day=16)}, {"served_model": "openai/luna-6"}])
+def test_a_credit_finds_a_generation_that_the_export_dates_or_names_otherwise(workspace, as_listed):
+    (call,) = workspace.record([priced_call("openrouter")])
+    first = workspace.reconcile(openrouter_csv([replace(call, **as_listed)], lambda _, usd: usd * 2))
+    workspace.reconcile(openrouter_credit("0.02"))
+    assert workspace.receipt().totals.money_loss_usd == claim(workspace) == standing(workspace, first) == D("0.03")
+    assert "Left out" not in run("claim", "--report", workspace.folder / "run").out
+
+
+def test_two_exports_of_one_day_each_claim_only_their_own_generations(workspace):
+    calls = workspace.record([priced_call("openrouter"), priced_call("openrouter")])
+    results = [workspace.reconcile(openrouter_csv([call], lambda _, usd: usd * 2)) for call in calls]
+    workspace.reconcile(openrouter_credit("0.02"))
+    left = [workspace.calls()[call.id].cost_usd - D("0.05") for call in calls]
+    assert [standing(workspace, result) for result in results] == left
+    assert sorted(left) == [D("0.03"), D("0.05")]

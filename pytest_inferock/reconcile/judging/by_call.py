@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from pytest_inferock.core.money import PRICING_UNKNOWN, ZERO
 from pytest_inferock.grading.charge import TOLERANCE, overcharge
-from pytest_inferock.reconcile.exports.billers import ALL_MODELS, Key
+from pytest_inferock.reconcile.exports.billers import ALL_MODELS, Key, place_of
 from pytest_inferock.reconcile.exports.figures import Amount, Figures, Row, add_each
 from pytest_inferock.reconcile.exports.generations import Generations
 from pytest_inferock.reconcile.judging.buckets import key_of
@@ -66,6 +66,7 @@ class ByCall:
             self._evidence.note_proven(1, exposure_of(call))
             if ruling.verdict == "overcharged":
                 self._evidence.list_overcharge(call, usd, usd - ruling.overcharge_usd, is_share=False)
+                self._evidence.named.setdefault(place_of(key), []).append(call.response_id or "")
         self._add(key, ruling, figures).add(call, expected)
         return True
 

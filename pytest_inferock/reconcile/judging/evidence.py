@@ -14,7 +14,7 @@ from pytest_inferock.grading.charge import overcharge, with_charge, with_credit
 from pytest_inferock.reconcile.claim import OVERCHARGE, Claims, Item
 from pytest_inferock.reconcile.exports.billers import Key
 from pytest_inferock.reconcile.judging.recorded import Recorded, exposure_of, quoted_usd
-from pytest_inferock.reconcile.model import Totals
+from pytest_inferock.reconcile.model import Place, Totals
 from pytest_inferock.records.booking import cost_trace
 from pytest_inferock.records.call import Call, Charge, decode_call
 from pytest_inferock.store.store import Store
@@ -43,6 +43,8 @@ class Evidence:
         self.totals = Totals()
         # The days and models whose calls had their charges proven or withdrawn.
         self.restated: set[Key] = set()
+        # The ids of the overcharged calls that the export names, under its own days and models.
+        self.named: dict[Place, list[str]] = {}
         self._claims = claims
         self._listing = listing
         self._amended = amended
