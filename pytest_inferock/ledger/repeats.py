@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from pytest_inferock.ledger.scratch import ScratchCalls
-from pytest_inferock.records.call import Call, decode_call
+from pytest_inferock.records.call import Call, decode_call, proof_of
 from pytest_inferock.records.fetches import joined
 from pytest_inferock.store.selection import Selection
 
@@ -25,8 +25,10 @@ class DistinctCalls:
             yield from filter(None, self._joined())
             return
         repeats = ScratchCalls()
-        for best, *others in self._selection.repeated_replies():
-            for call in others:
+        for calls in self._selection.repeated_replies():
+            # A run that was recorded after a reconciliation lacks its charge.
+            best = calls[0] if self._runs[calls[0].run_id].suite else max(calls, key=proof_of)
+            for call in calls:
                 # A suite run makes its own calls, and must account for each.
                 if call.run_id != best.run_id and not self._runs[call.run_id].suite:
                     repeats.add(call)

@@ -141,9 +141,12 @@ class _Losses(Observer):
     def add_signals(self, call: Call) -> None:
         if call.mocked or call.run_id in self._simulated:
             return
-        if self._was_corrected(call):
-            self._corrected += 1
-            return
+        # A report folder keeps the charge that stood when it was written.
+        if self._home and call.charge and (now := self._home.call(call.id)) and now.cost_is_whole:
+            if _billed(now) != _billed(call):
+                self._corrected += 1
+                return
+            call = with_credit(call, now.charge.credited_usd if now.charge else ZERO)
         self._unpriced += any(found.money_loss_usd is None for found in call.signals)
         losses = [(found, found.money_loss_usd) for found in call.signals if found.money_loss_usd]
         if losses and not self._named.is_new(call):
@@ -188,10 +191,9 @@ class _Losses(Observer):
         key = key_of(call) if call.provider in BILLERS else None
         return place_of(key) if key else None
 
-    def _was_corrected(self, call: Call) -> bool:
-        """A report folder keeps the charge that stood when it was written."""
-        now = self._home.call(call.id) if self._home and call.charge else None
-        return now is not None and now.cost_is_whole and now.cost_usd != call.cost_usd
+
+def _billed(call: Call) -> Decimal:
+    return call.charge.billed_usd if call.charge else call.cost_usd or ZERO
 
 
 def _is_overcharge(call: Call, found: Signal) -> bool:
@@ -200,8 +202,7 @@ def _is_overcharge(call: Call, found: Signal) -> bool:
 
 
 def _item(call: Call, found: Signal, loss: Decimal) -> Item:
-    title, cost = explain(found).title, call.cost_usd or ZERO
-    return Item(call, title, loss, cost, found.evidence, arithmetic(found), found.recognized_by)
+    return Item(call, explain(found).title, loss, _billed(call), found.evidence, arithmetic(found), found.recognized_by)
 
 
 def _starts_in(line: Line, period: Selection) -> bool:

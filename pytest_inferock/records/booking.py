@@ -41,7 +41,8 @@ def book(call: Call, signals: Iterable[Signal]) -> Call:
 def cost_trace(call: Call) -> str:
     """How a priced call's cost comes about."""
     if call.charge:
-        return f"the provider's own charge ({call.charge.source})"
+        less = f", less {exact_usd(call.charge.credited_usd)} credited" if call.charge.credited_usd else ""
+        return f"the provider's own charge ({call.charge.source}){less}"
     if call.price is None:
         return "nothing billed"
     if call.price.free_rule:

@@ -111,6 +111,11 @@ class Charge(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.usd + self.credited_usd
 
 
+def proof_of(call: "Call") -> tuple[bool, Decimal]:
+    """Of two records of one call, the one that exports have told more about has the higher."""
+    return (call.charge.source != "reply", call.charge.credited_usd) if call.charge else (False, ZERO)
+
+
 class Timing(Struct, frozen=True, omit_defaults=True, gc=False):
     elapsed_ms: int
     # To the first byte of a stream's body.

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pytest_inferock.core.errors import InputError
+from pytest_inferock.records.call import proof_of
 from pytest_inferock.records.run import Run
 from pytest_inferock.report.folder import ReportFolder
 from pytest_inferock.report.integrity import changed_calls, digest_holds
@@ -35,9 +36,9 @@ def load_folders(folders: list[ReportFolder], store: Store) -> list[Run]:
         store.put_all(folder.calls())
     if sum(len(folder.receipt.runs) for folder in folders) > len(runs):
         # Reconciling changes a finished run's calls, so its evidence outranks a report from before.
-        store.put_all(
-            call for folder in folders for call in folder.calls() if call.charge and call.charge.source != "reply"
-        )
+        for folder in folders:
+            proven = (call for call in folder.calls() if any(proof_of(call)))
+            store.put_all(call for call in proven if proof_of(call) >= proof_of(store.call(call.id) or call))
     return list(runs.values())
 
 

@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pytest_inferock.core.home import Home
+from pytest_inferock.grading.charge import with_charge
 from pytest_inferock.reconcile.losses import write_claims
 from pytest_inferock.reconcile.model import Line, Reconciliation, Totals, stored_reconciliations
 from pytest_inferock.reconcile.results import stored_letter
 from pytest_inferock.reconcile.standing import apply_credits
 from pytest_inferock.reconcile.summary import headline
+from pytest_inferock.records.call import Charge
 from pytest_inferock.store.store import Store
 from tests.support.cli import inferock
 from tests.support.costs import run
@@ -230,3 +232,21 @@ def test_two_exports_of_one_day_each_claim_only_their_own_generations(workspace)
     left = [workspace.calls()[call.id].cost_usd - D("0.05") for call in calls]
     assert [standing(workspace, result) for result in results] == left
     assert sorted(left) == [D("0.03"), D("0.05")]
+
+
+def test_records_from_before_a_credit_do_not_bring_the_money_back(workspace):
+    calls = workspace.record([with_charge(priced_call("openrouter"), Charge(D("0.10")))])
+    workspace.reconcile(openrouter_csv(calls, lambda _, usd: usd * 2))
+    folders = [workspace.folder / f"after-{credits}" for credits in range(3)]
+    for folder, credit in zip(folders, ("0", "0.01", "0.02"), strict=True):
+        workspace.reconcile(openrouter_credit(credit))
+        run("receipt", "--report", folder)
+    assert "spent $0.08 · money loss $0.03" in run("receipt", *folders).out
+
+    run("claim", folders[0], "--report", workspace.folder / "old")
+    (item,) = csv.DictReader((workspace.folder / "old" / "claim-openrouter.csv").read_text("utf-8-sig").splitlines())
+    assert (D(item["claimed_usd"]), D(item["billed_usd"])) == (D("0.03"), D("0.10"))
+
+    # The same call, in a run that was recorded later.
+    workspace.record([replace(calls[0], id="0")], "watch")
+    assert workspace.receipt().totals.money_loss_usd == claim(workspace) == D("0.03")
