@@ -25,9 +25,9 @@ def exact_usd(amount: Decimal) -> str:
     return f"{'-' if amount < 0 else ''}${int(whole):,}.{fraction:0<2}"
 
 
-def usd(amount: Decimal) -> str:
+def usd(amount: Decimal, rounding: str = ROUND_HALF_UP) -> str:
     """Dollars for reading: cents from a dollar up, three significant digits below, so never a false $0.00."""
-    return exact_usd(_half_up(amount, _places(amount)))
+    return exact_usd(_rounded(amount, _places(amount), rounding))
 
 
 def usd_column(amounts: Iterable[Decimal | None]) -> Callable[[Decimal], str]:
@@ -38,7 +38,7 @@ def usd_column(amounts: Iterable[Decimal | None]) -> Callable[[Decimal], str]:
     places = max(_places(most), for_least)
 
     def write(amount: Decimal) -> str:
-        sign, rounded = "-" if amount < 0 else "", _half_up(abs(amount), places)
+        sign, rounded = "-" if amount < 0 else "", _rounded(abs(amount), places, ROUND_HALF_UP)
         if amount and not rounded:
             return f"{'>' if sign else '<'} {sign}${Decimal(10) ** -places:f}"
         return f"{sign}${rounded:,f}"
@@ -48,11 +48,11 @@ def usd_column(amounts: Iterable[Decimal | None]) -> Callable[[Decimal], str]:
 
 def rounded_up(amount: Decimal) -> Decimal:
     """To the digits that `usd` shows, for an amount that must be enough as it is read."""
-    return amount.quantize(Decimal(10) ** -_places(amount), ROUND_CEILING)
+    return _rounded(amount, _places(amount), ROUND_CEILING)
 
 
-def _half_up(amount: Decimal, places: int) -> Decimal:
-    return amount.quantize(Decimal(10) ** -places, ROUND_HALF_UP)
+def _rounded(amount: Decimal, places: int, rounding: str) -> Decimal:
+    return amount.quantize(Decimal(10) ** -places, rounding)
 
 
 def _places(amount: Decimal) -> int:

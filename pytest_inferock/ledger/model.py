@@ -234,6 +234,8 @@ class Timeline(Struct, kw_only=True):
     step_ms: int
     # At most 120. Steps with no call are left out.
     moments: list[Moment]
+    # When the last call began.
+    last_at: datetime | None = None
 
 
 class Receipt(Struct, kw_only=True):

@@ -19,6 +19,7 @@ class TimelineBuilder:
     def __init__(self) -> None:
         self._step_ms = 125
         self._first: datetime | None = None
+        self._last: datetime | None = None
         self._moments: dict[int, Moment] = {}
 
     def add(self, calls: list[Call]) -> None:
@@ -26,7 +27,7 @@ class TimelineBuilder:
         position = bisect_left(calls, True, key=lambda call: call.started_at is not None)
         if position == len(calls):
             return
-        self._first = self._first or _started_at(calls[position])
+        self._first, self._last = self._first or calls[position].started_at, calls[-1].started_at
         while self._index(calls[-1]) >= MOST_STEPS:
             self._double_step()
         while position < len(calls):
@@ -43,7 +44,8 @@ class TimelineBuilder:
             self._moment(self._index(call)).with_signals += 1
 
     def build(self) -> Timeline:
-        return Timeline(step_ms=self._step_ms, moments=[moment for _, moment in sorted(self._moments.items())])
+        moments = [moment for _, moment in sorted(self._moments.items())]
+        return Timeline(step_ms=self._step_ms, moments=moments, last_at=self._last)
 
     def _index(self, call: Call) -> int:
         return int((_started_at(call) - self._first) // (self._step_ms * MILLISECOND))

@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
+from decimal import ROUND_HALF_EVEN, Decimal
+from functools import partial
 from typing import Any
 from zlib import crc32
 
@@ -78,13 +79,15 @@ def changed_pages(folder: ReportFolder) -> Iterator[str]:
 def _same_amounts(page: str, folder: ReportFolder) -> bool:
     """All that can be checked of a page with no hash: it shows the totals, and no amount that the receipt lacks."""
     document, totals = to_json(folder.as_written).decode(), folder.receipt.totals
-    known = {write(Decimal(amount)) for amount in _AMOUNT_FIELD.findall(document) for write in (usd, exact_usd)}
+    # Only version 1 has such pages, and this is how it rounded.
+    rounded = partial(usd, rounding=ROUND_HALF_EVEN)
+    known = {write(Decimal(amount)) for amount in _AMOUNT_FIELD.findall(document) for write in (rounded, exact_usd)}
     headline = re.search(r"money loss\D*?(" + _DOLLARS.pattern + ")", page, re.IGNORECASE)
     shown = set(_DOLLARS.findall(page))
     return (
         shown <= known.union(_DOLLARS.findall(document))
-        and usd(totals.spent_usd) in shown
-        and (headline is not None and headline[1] == usd(totals.money_loss_usd))
+        and rounded(totals.spent_usd) in shown
+        and (headline is not None and headline[1] == rounded(totals.money_loss_usd))
     )
 
 

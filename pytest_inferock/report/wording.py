@@ -79,7 +79,10 @@ def amount(value: Decimal, *, lower_bound: bool, write: Callable[[Decimal], str]
     """Never $0.00 for what is unknown."""
     if not lower_bound:
         return write(value)
-    return f"≥ {write(value)}" if value else "unknown"
+    if not value:
+        return "unknown"
+    # A column writes an amount that is too small for it as "< $0.01".
+    return f"≥ {usd(value) if write(value).startswith('<') else write(value)}"
 
 
 def money_loss(totals: Totals, write: Callable[[Decimal], str] = usd) -> str:

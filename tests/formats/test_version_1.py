@@ -76,8 +76,9 @@ def test_problems_and_notes_keep_their_words():
     assert [each.code for each in stored.problems + stored.notes] == ["problem.text", "problem.text", "note.text"]
 
 
-def test_the_report_still_verifies():
-    verified = inferock("verify", SAMPLES / "report")
+@pytest.mark.parametrize("folder", ["report", "report-with-a-half-to-round"])
+def test_the_report_still_verifies(folder):
+    verified = inferock("verify", SAMPLES / folder)
     assert verified.returncode == 0, verified.stdout
     assert "Left out: Its signals, rows and time loss were not derived again" in verified.stdout
 

@@ -1,6 +1,7 @@
 """A receipt says what failed and what it could not price, and a gate with nothing to check does not pass."""
 
 import json
+import re
 from datetime import date
 from decimal import Decimal
 
@@ -11,7 +12,7 @@ from pytest_inferock.core.home import Home
 from pytest_inferock.records.call import Failure
 from pytest_inferock.records.signal import signal
 from pytest_inferock.store.store import Store
-from tests.support.calls import failed_call, make_call, store_run
+from tests.support.calls import at, failed_call, make_call, store_run
 from tests.support.cli import inferock
 
 
@@ -97,3 +98,16 @@ def test_a_run_of_mostly_foreign_failures_is_incomplete_but_an_outage_is_measure
 def test_attempts_that_a_retry_recovered_leave_the_run_complete(shown):
     failed = [failed_call("customer", "rate_limit", operation_id="one", attempt=number) for number in range(2)]
     assert shown([*failed, make_call(operation_id="one", attempt=2)])[0] == 0
+
+
+def test_a_lower_bound_that_is_too_small_for_its_column_is_still_an_amount(shown):
+    tiny = make_call(provider="gemini", cost_usd=Decimal("0.00002"), price=None, usage_partial=True)
+    _, _, texts = shown([tiny, make_call(cost_usd=Decimal(5), price=None)])
+    for text in texts:
+        assert "≥ $0.00002" in text
+        assert not re.search("≥ (<|&lt;)", text)
+
+
+def test_the_period_of_the_calls_ends_with_the_last_one(shown):
+    _, _, texts = shown([make_call(), make_call(started_at=at(20 * 86_400 + 7 * 60))])
+    assert all("2027-01-01 12:00 to 2027-01-21 12:07 UTC" in " ".join(text.split()) for text in texts)

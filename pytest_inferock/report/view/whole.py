@@ -134,13 +134,13 @@ def _notices(receipt: Receipt) -> list[Notice]:
 
 
 def _facts(receipt: Receipt) -> list[tuple[str, str]]:
-    runs, moments = receipt.runs, receipt.timeline.moments
+    runs, moments, last = receipt.runs, receipt.timeline.moments, receipt.timeline.last_at
     facts = [("Run", runs[0].id) if len(runs) == 1 else ("Runs", f"{len(runs):,}")]
     facts += [("Date", _span(runs[0].started_at, runs[-1].started_at))] if runs else []
     facts += [(name, _span(at, at)) for name, at in (("Since", receipt.since), ("Until", receipt.until)) if at]
     # Recordings are older than their audit, and a proxy can run for weeks.
-    if moments and {moments[0].start.date(), moments[-1].start.date()} - {run.started_at.date() for run in runs}:
-        facts.append(("Calls made", _span(moments[0].start, moments[-1].start)))
+    if last and {moments[0].start.date(), last.date()} - {run.started_at.date() for run in runs}:
+        facts.append(("Calls made", _span(moments[0].start, last)))
     if len(runs) == 1 and runs[0].cap_usd is not None:
         facts.append(("Spend cap", usd(runs[0].cap_usd)))
     for suite in (run.suite for run in runs if run.suite):
