@@ -1,6 +1,8 @@
 """Keys that cannot be printed by accident, and redaction of text that might hold one."""
 
 import re
+import threading
+from collections.abc import Iterable
 
 REDACTED = "[redacted]"
 
@@ -34,6 +36,9 @@ _KEY_SHAPES = re.compile(
 # Each of those shapes holds one of these, which are much quicker to rule out.
 _KEY_HINT = re.compile(rf"AQ\.|key=|Bearer |://|{CREDENTIAL_PREFIX}")
 _known_values: set[str] = set()
+# Each slows every redaction, and some clients make a new token for each call.
+_MOST_KEPT = 100
+_latest = threading.local()
 
 
 class Secret:
@@ -57,8 +62,16 @@ class Secret:
         return REDACTED
 
 
+def learn(sent: Iterable[str]) -> None:
+    """Teach `redact` the keys of a request. Once it knows many, they last only until this thread's next request."""
+    if keys := tuple(key for key in sent if len(key) >= SHORTEST_KEY):
+        _latest.keys = keys
+        if len(_known_values) < _MOST_KEPT:
+            _known_values.update(keys)
+
+
 def redact(text: str) -> str:
-    """Remove every Secret that this process has seen, and anything shaped like a key."""
-    for value in tuple(_known_values):
+    """Remove every Secret and every learned key, and anything shaped like a key."""
+    for value in (*getattr(_latest, "keys", ()), *_known_values):
         text = text.replace(value, REDACTED)
     return _KEY_SHAPES.sub(REDACTED, text) if _KEY_HINT.search(text) else text

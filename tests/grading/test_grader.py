@@ -7,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from pytest_inferock.core import secrets
 from pytest_inferock.core.encoding import to_json
 from pytest_inferock.core.secrets import redact
 from pytest_inferock.core.settings import Settings, UserPrice
 from pytest_inferock.grading import grader as grader_module
+from pytest_inferock.grading.grader import Grader
 from pytest_inferock.records.call import Timing, decode_call
 from pytest_inferock.records.exchange import Contract, Fact, Origin
 from tests.support import wire
@@ -125,7 +127,16 @@ def test_what_a_provider_controls_is_stored_short_printable_and_without_the_key(
     assert not [piece for piece in ("\\u001b", "\u202e", "odd-key") if piece in stored]
 
 
-def test_a_signed_request_teaches_its_key_and_not_its_signature_which_would_slow_each_later_call():
+def test_a_new_token_on_each_call_is_redacted_in_its_reply_and_does_not_pile_up(monkeypatch):
+    monkeypatch.setattr(secrets, "_known_values", set())
+    quoting, tokens = Grader(Settings(excerpts=True), may_download=False), [f"odd-{n:04}" for n in range(300)]
+    for token in tokens:
+        echoed = made_up("openai_chat", served=f"for {token}", request_headers={"authorization": f"Bearer {token}"})
+        assert quoting.grade(echoed).served_model == "for [redacted]"
+    assert [redact(token) for token in (tokens[0], tokens[200])] == ["[redacted]", tokens[200]]
+
+
+def test_a_signed_request_teaches_its_key_and_not_its_signature():
     sent = "AWS4-HMAC-SHA256 Credential=an-odd-id-4410/20270101/us-east-1/bedrock/aws4_request, Signature=0a1b2c3d"
     grade("openai_chat", request_headers={"authorization": sent})
     assert redact("an-odd-id-4410 Signature=0a1b2c3d") == "[redacted] Signature=0a1b2c3d"
