@@ -16,7 +16,7 @@ from pytest_inferock.core.settings import Settings, UserPrice
 from pytest_inferock.core.text import excerpt
 from pytest_inferock.pricing.bound import (
     Ceiling,
-    ceiling,
+    ceilings_at,
     delivered_tokens,
     in_words,
     require_limits,
@@ -148,9 +148,8 @@ class PriceBook:
                 if request.max_output_tokens and request.max_output_tokens > 0:
                     tokens = min(tokens, request.max_output_tokens * request.choices)
                 done = replace(request, max_output_tokens=tokens, choices=1)
-                return max(
-                    ceiling(each, provider, done, limits).usd for each in self._possible(provider, model, done, on)
-                )
+                listings = self._possible(provider, model, done, on)
+                return max(each.usd for listing in listings for each in ceilings_at(listing, provider, done, limits))
         return None
 
     def _ceilings(self, provider: Provider, request: Request, on: date | None) -> list[Ceiling]:
@@ -169,9 +168,9 @@ class PriceBook:
         for name in dict.fromkeys((model, served_as(provider, model, on))):
             for listing in self._possible(provider, name, request, on):
                 if entry_of(provider).deployments:
-                    yield ceiling(replace(listing, window=None), provider, request, Limits())
+                    yield from ceilings_at(replace(listing, window=None), provider, request, Limits())
                 else:
-                    yield ceiling(listing, provider, request, limits_of(listing.model))
+                    yield from ceilings_at(listing, provider, request, limits_of(listing.model))
 
     def _is_guess(self, provider: Provider, asked: str) -> bool:
         return entry_of(provider).deployments and self._own_price(provider, asked, None) is None

@@ -1,6 +1,7 @@
 """The most that a request can cost, at a provider that honours its limits."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 
 from msgspec import Struct
@@ -65,7 +66,8 @@ def tiers_that_can_apply(provider: Provider, request: Request) -> list[str | Non
     return [*asked, *rules_of(provider).default_tiers]
 
 
-def ceiling(listing: Listing, provider: Provider, request: Request, limits: Limits) -> Ceiling:
+def ceilings_at(listing: Listing, provider: Provider, request: Request, limits: Limits) -> Iterator[Ceiling]:
+    """One for each step of the rates that the input can reach."""
     rules, factor = rules_of(provider), listing.unknown_factor
     window = listing.window or _LARGEST_WINDOW
     # A small file can decode to many tokens, so only the model's window bounds it, as it does stored context.
@@ -77,9 +79,8 @@ def ceiling(listing: Listing, provider: Provider, request: Request, limits: Limi
     ignores_limit = rules.reasons_past_limit and limit != 0 and limits.reasoning != "never"
     largest = min(window, limits.largest_output or rules.largest_output or window)
     output_tokens = largest if limit is None or limit < 0 or ignores_limit else limit
-    steps = [listing.rates, *(rates for threshold, rates in listing.rates.above if input_tokens > threshold)]
-    ceilings = (
-        Ceiling(
+    for rates in (listing.rates, *(rates for threshold, rates in listing.rates.above if input_tokens > threshold)):
+        yield Ceiling(
             listing=listing,
             input_tokens=input_tokens,
             input_rate=_dearest_input(rates, rules, listing, request, any_media=fills_window) * factor,
@@ -89,9 +90,6 @@ def ceiling(listing: Listing, provider: Provider, request: Request, limits: Limi
             ignores_limit=ignores_limit,
             fee=(rates.request or ZERO) * factor,
         )
-        for rates in steps
-    )
-    return max(ceilings, key=lambda each: each.usd)
 
 
 def in_words(ceilings: list[Ceiling], request: Request) -> str:

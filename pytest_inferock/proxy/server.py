@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import Literal, Self
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pytest_inferock.core.errors import Refused
+from pytest_inferock.core.names import Provider, Wire
 from pytest_inferock.core.secrets import Secret
 from pytest_inferock.grading.grader import Grader
 from pytest_inferock.providers.access import Access
@@ -31,7 +32,7 @@ from pytest_inferock.proxy.upstream import Upstream
 from pytest_inferock.recording.active_run import LocalRun
 from pytest_inferock.recording.operations import Operations
 from pytest_inferock.recording.recorder import CAPPED_GATHER_S, Recorder
-from pytest_inferock.records.call import Call
+from pytest_inferock.records.call import Call, Fetched
 from pytest_inferock.records.exchange import Exchange, Origin
 from pytest_inferock.wire.paths import is_free
 from pytest_inferock.wire.results import fetch_of
@@ -187,8 +188,6 @@ class Proxy:
 
     @web.middleware
     async def _answer_refusals(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        name, slash, _ = request.path[1:].partition("/")
-        upstream = self._listener.upstreams.get(name) if slash else None
         # Told by the route that matched, since a provider of the user's own may be named as a page's path starts.
         public = "rest" in request.match_info or request.path == "/health"
         try:
@@ -208,6 +207,8 @@ class Proxy:
             # A browser asks for an icon of its own accord.
             if self._on_refusal and request.path != "/favicon.ico":
                 self._on_refusal(refusal)
+            name, slash, _ = request.path[1:].partition("/")
+            upstream = self._listener.upstreams.get(name) if slash else None
             return error_response(upstream.access.entry if upstream else None, refusal)
 
     async def _health(self, _: web.Request) -> web.Response:
@@ -217,17 +218,17 @@ class Proxy:
 
     async def _carry(self, upstream: Upstream, request: web.Request) -> web.StreamResponse:
         leg = upstream.leg_for(request)
-        url = leg.url
+        route, fetched, free = _kind_of(upstream.billed_by, request.method, leg.url)
         exchange = Exchange(
             origin=self._new_origin(),
             provider=upstream.billed_by,
-            route=route_of(upstream.billed_by, request.method, url),
-            url=url,
+            route=route,
+            url=leg.url,
             request_headers=upstream.keyless_headers(request),
             request_body=b"",
             started_at=datetime.now(UTC),
             compressed=True,
-            fetched=fetch_of(request.method, url),
+            fetched=fetched,
         )
         await self._room.enter()
         task = asyncio.current_task()
@@ -236,7 +237,6 @@ class Proxy:
         try:
             await relay.read()
             route_by_body(exchange)
-            free = is_free(request.method, url)
             await self._admission.admit(exchange, free=free)
             return await self._send(relay, exchange, free=free)
         finally:
@@ -254,6 +254,11 @@ class Proxy:
             if exchange.fetched or not free:
                 large = exchange.large_body or len(exchange.response_body) > _LARGE_REPLY_BYTES
                 (self._large_calls if large else self.recorder).record(exchange)
+
+
+@lru_cache(maxsize=256)
+def _kind_of(provider: Provider, method: str, url: str) -> tuple[Wire | None, Fetched | None, bool]:
+    return route_of(provider, method, url), fetch_of(method, url), is_free(method, url)
 
 
 async def _leave_untyped(_: web.Request, response: web.StreamResponse) -> None:

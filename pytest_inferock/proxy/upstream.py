@@ -45,6 +45,9 @@ class Upstream:
         # Pointing OpenAI's SDK at OpenRouter does not make the call OpenAI's.
         self.billed_by = (access.provider in BUILT_IN and owner_of(access.base_url)) or access.provider
         self._local_key = LocalKey(key)
+        self._path_starts = tuple(
+            f"{start}/" for start in (access.entry.base_path, *access.entry.client_paths.values())
+        )
         self._via = lru_cache(64)(_network_proxy)
 
         base = URL(access.base_url)
@@ -72,7 +75,7 @@ class Upstream:
         for wrong, right in entry.path_fixes.items():
             if f"{path}/".startswith(f"{wrong}/"):
                 path = right + path.removeprefix(wrong)
-        if not path.startswith(tuple(f"{start}/" for start in (entry.base_path, *entry.client_paths.values()))):
+        if not path.startswith(self._path_starts):
             raise Refusal(404, "unknown_path", f"The base URL for {entry.title} is {self.local_url}.")
         authorization = request.headers.get("authorization", "")
         if entry.region_in_request and (found := re.search(entry.region_in_request, f"{path} {authorization}")):
@@ -96,7 +99,7 @@ class Upstream:
             url = joined(access.base_url, path.removeprefix(entry.base_path))
         else:
             url = access.base_url.removesuffix(entry.base_path) + path
-        if query := self._local_key.removed_from(request.rel_url.raw_query_string):
+        if (query := request.rel_url.raw_query_string) and (query := self._local_key.removed_from(query)):
             url += f"?{query}"
         local_url = f"http://{request.host}{root}{entry.base_path}"
         return Leg(access, url, local_url, self._via(access.base_url), {} if signed else own)
