@@ -1,6 +1,7 @@
 """Keys that cannot be printed by accident, and redaction of text that might hold one."""
 
 import re
+from itertools import count
 
 REDACTED = "[redacted]"
 
@@ -33,7 +34,13 @@ _KEY_SHAPES = re.compile(
 )
 # Each of those shapes holds one of these, which are much quicker to rule out.
 _KEY_HINT = re.compile(rf"AQ\.|key=|Bearer |://|{CREDENTIAL_PREFIX}")
+# A client may make a new token for each call, and each that is kept slows `redact`.
+MOST_SENT_KEYS = 256
+
 _known_values: set[str] = set()
+# Each with the turn on which it was last sent.
+_sent_keys: dict[str, int] = {}
+_turns = count()
 
 
 class Secret:
@@ -57,8 +64,20 @@ class Secret:
         return REDACTED
 
 
+def note_sent_key(key: str) -> None:
+    """Teach `redact` a key that a client sent, for as long as it is among the latest. Safe on any thread."""
+    if len(key) >= SHORTEST_KEY:
+        _sent_keys[key] = next(_turns)
+    if len(_sent_keys) > MOST_SENT_KEYS:
+        turns = _sent_keys.copy()
+        for old in sorted(turns, key=turns.__getitem__)[:-MOST_SENT_KEYS]:
+            _sent_keys.pop(old, None)
+
+
 def redact(text: str) -> str:
-    """Remove every Secret that this process has seen, and anything shaped like a key."""
-    for value in tuple(_known_values):
-        text = text.replace(value, REDACTED)
+    """Remove every Secret, the latest keys that were sent, and anything shaped like a key."""
+    if found := [value for value in (*_known_values, *_sent_keys) if value in text]:
+        # The longest first, since one key may hold another.
+        for value in sorted(found, key=len, reverse=True):
+            text = text.replace(value, REDACTED)
     return _KEY_SHAPES.sub(REDACTED, text) if _KEY_HINT.search(text) else text

@@ -13,7 +13,7 @@ from pytest_inferock.core.home import Home
 from pytest_inferock.core.labels import Labels
 from pytest_inferock.core.money import MILLION, ZERO
 from pytest_inferock.core.names import Provider
-from pytest_inferock.core.secrets import Secret
+from pytest_inferock.core.secrets import note_sent_key
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import excerpt, is_name, plain_path
 from pytest_inferock.grading.case import Case
@@ -218,10 +218,10 @@ def _price_rejection(call: Call, exchange: Exchange, failure: Failure | None) ->
 def _learn_keys(exchange: Exchange) -> None:
     """From now on the request's key is redacted, whatever its shape, should a reply echo it."""
     for value in keys_in(exchange.request_headers):
-        Secret(value)
+        note_sent_key(value)
     if "key=" in exchange.url:
         for value in parse_qs(exchange.url.partition("?")[2]).get("key", ()):
-            Secret(value)
+            note_sent_key(value)
 
 
 def _bare_call(exchange: Exchange, outcome: Outcome, labeller: Labeller) -> Call:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pytest_inferock.core.encoding import to_json
-from pytest_inferock.core.secrets import redact
+from pytest_inferock.core.secrets import MOST_SENT_KEYS, Secret, redact
 from pytest_inferock.core.settings import Settings, UserPrice
 from pytest_inferock.grading import grader as grader_module
 from pytest_inferock.records.call import Timing, decode_call
@@ -129,6 +129,20 @@ def test_a_signed_request_teaches_its_key_and_not_its_signature_which_would_slow
     sent = "AWS4-HMAC-SHA256 Credential=an-odd-id-4410/20270101/us-east-1/bedrock/aws4_request, Signature=0a1b2c3d"
     grade("openai_chat", request_headers={"authorization": sent})
     assert redact("an-odd-id-4410 Signature=0a1b2c3d") == "[redacted] Signature=0a1b2c3d"
+
+
+def test_only_the_latest_keys_that_were_sent_are_kept_since_each_slows_every_call():
+    Secret("our-own-7731")
+    for number in range(MOST_SENT_KEYS + 1):
+        for key in (f"token-{number:04}", "steady-7731"):
+            grade("openai_chat", request_headers={"authorization": f"Bearer {key}"})
+    said = f"token-0000 token-{MOST_SENT_KEYS:04} steady-7731 our-own-7731"
+    assert redact(said) == "token-0000 [redacted] [redacted] [redacted]"
+
+
+def test_a_key_that_holds_another_is_redacted_whole():
+    keys = [Secret(f"odd-key-{number:02}{rest}").reveal() for number in range(20) for rest in ("", "-and-more")]
+    assert set(redact(" ".join(keys)).split()) == {"[redacted]"}
 
 
 def test_a_fault_in_a_detector_loses_no_call(monkeypatch):
