@@ -21,11 +21,13 @@ from pytest_inferock.core.files import shipped, write_file
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.validation import NO_OTHER_KEYS, validated
+from pytest_inferock.providers.catalog import for_model
 from pytest_inferock.providers.registry import TITLES, registry
 from pytest_inferock.records.call import Call, Usage
 from pytest_inferock.records.run import Run
 from pytest_inferock.suite.errors import BaselineNotMeasured
 from pytest_inferock.suite.manifest import load_suite
+from pytest_inferock.suite.model import Task
 
 _RECORD = "Run `pytest --inferock --record-baseline`, which asks for consent to the worst case, to measure your own"
 _LARGEST_FILE_BYTES = 2**20
@@ -65,7 +67,7 @@ class Baseline(Struct, frozen=True, kw_only=True):
 
 def load_baseline(settings: Settings, provider: Provider, model: str, base_url: str | None) -> Baseline:
     """The user's own for this model if there is one, else the shipped one. Raises if that one is unusable."""
-    needed = [task.id for task in load_suite().tasks_for(registry(settings)[provider], model)]
+    needed = [task.id for task in _tasks_of(settings, provider, model)]
     path = _own_path(settings, provider, model)
     if own := path.exists():
         remedy = f"{_RECORD} again, or delete that file to use the shipped baseline."
@@ -112,7 +114,7 @@ def record_baseline(settings: Settings, run: Run, calls: Iterable[Call]) -> list
             recorded_on=run.started_at.date(),
             tasks={},
         )
-        for task in suite.tasks_for(registry(settings)[planned.provider], planned.model):
+        for task in _tasks_of(settings, planned.provider, planned.model):
             usages = answered[planned.provider, task.id].values()
             total = Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
             if len(usages) != len(task.calls) or min(total.input, total.output) <= 0:
@@ -131,6 +133,10 @@ def record_baseline(settings: Settings, run: Run, calls: Iterable[Call]) -> list
             "Commit it: the estimate hash depends on it."
         )
     return sentences
+
+
+def _tasks_of(settings: Settings, provider: Provider, model: str) -> list[Task]:
+    return load_suite().tasks_for(for_model(registry(settings)[provider], model), model)
 
 
 def _own_path(settings: Settings, provider: Provider, model: str) -> Path:

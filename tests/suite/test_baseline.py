@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pytest_inferock.core.files import shipped
+from pytest_inferock.core.settings import UserPrice
 from pytest_inferock.providers.registry import PROVIDERS
 from pytest_inferock.records.call import Usage
 from pytest_inferock.suite import baseline
@@ -64,6 +65,15 @@ def test_a_model_with_a_slash_gets_a_file_in_the_folder(tmp_path):
     [path] = record_in(tmp_path, providers=("openrouter",))
     assert path.is_file()
     assert not estimate_of(tmp_path, providers=("openrouter",)).rough
+
+
+def test_claude_on_azure_is_measured_on_the_tasks_that_it_runs(tmp_path):
+    environ = {"ANTHROPIC_FOUNDRY_RESOURCE": "acme", "ANTHROPIC_FOUNDRY_API_KEY": "foundry-key-for-tests"}
+    choices = {"providers": ("azure",), "models": {"azure": "claude-haiku-4-5"}}
+    choices["settings"] = {"prices": {"azure:claude-haiku-4-5": UserPrice(Decimal(1), Decimal(5))}}
+    [path] = record_in(tmp_path, environ, **choices)
+    assert "openai_responses_structured" not in path.read_text()
+    assert not estimate_of(tmp_path, environ=environ, **choices).rough
 
 
 def test_reformatting_a_baseline_changes_nothing(tmp_path):
