@@ -182,6 +182,12 @@ def url_variables_of(entries: Iterable[Entry]) -> dict[str, Provider]:
     }
 
 
+def secret_variables(settings: Settings) -> set[str]:
+    """Every variable that holds a provider's key."""
+    entries = (*registry(settings).values(), *BRANCHES)
+    return {variable for entry in entries for variable in (*entry.key_variables, *entry.other_variables)}
+
+
 def named(word: str, entries: dict[Provider, Entry], where: str) -> Provider:
     """The provider that a person means."""
     if word.lower() not in entries:

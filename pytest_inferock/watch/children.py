@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_inferock.core.secrets import SHORTEST_KEY
 from pytest_inferock.core.settings import Settings
-from pytest_inferock.providers.registry import registry
+from pytest_inferock.providers.registry import secret_variables
 from pytest_inferock.watch.admission import SpendRefused
 
 __tracebackhide__ = True
@@ -22,7 +22,7 @@ _SECRETS = """
     AWS_CONTAINER_CREDENTIALS_RELATIVE_URI AWS_CONTAINER_CREDENTIALS_FULL_URI AWS_CONTAINER_AUTHORIZATION_TOKEN
     GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CREDENTIALS CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE VERTEXAI_CREDENTIALS
     AZURE_AI_API_KEY AZURE_CLIENT_SECRET AZURE_CLIENT_CERTIFICATE_PATH AZURE_FEDERATED_TOKEN_FILE
-    ANTHROPIC_FOUNDRY_API_KEY ANTHROPIC_AWS_API_KEY CLAUDE_CODE_OAUTH_TOKEN HUGGINGFACE_API_KEY
+    CLAUDE_CODE_OAUTH_TOKEN HUGGINGFACE_API_KEY
 """
 # These lead to credentials, but their values are ordinary words.
 _POINTERS = ("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE")
@@ -49,9 +49,7 @@ Decide = Callable[[Mapping[Any, Any], str], Changes]
 
 class Children:
     def __init__(self, settings: Settings) -> None:
-        entries = registry(settings).values()
-        self._secret_names = {name.upper() for entry in entries for name in entry.key_variables + entry.other_variables}
-        self._secret_names.update(_SECRETS.split())
+        self._secret_names = {*map(str.upper, secret_variables(settings)), *_SECRETS.split()}
         # Remembered, since a test may move a key to another name.
         self._secrets: set[str] = set()
         self._keys_in(os.environ)

@@ -32,7 +32,7 @@ class Npm:
     def __init__(self, folder):
         self._log = folder / "ran"
         (folder / "npm").write_text(
-            f'#!/bin/sh\necho "$@" "$OPENAI_API_KEY" > {self._log}\n'
+            f'#!/bin/sh\necho "$@" "$(env)" > {self._log}\n'
             'for word; do case $word in --pack-destination=*) echo other > "${word#*=}/a.tgz";; esac; done\n'
         )
         (folder / "npm").chmod(0o755)
@@ -102,6 +102,15 @@ def test_a_download_that_is_not_the_pinned_one_is_not_installed(project, env, np
     assert "--ignore-scripts" in npm.ran
     assert env["OPENAI_API_KEY"] not in npm.ran
     assert not install.program.parent.exists()
+
+
+def test_npm_gets_no_providers_key_of_any_kind(npm, install):
+    keys = dict.fromkeys(("OPENAI_ADMIN_KEY", "ANTHROPIC_FOUNDRY_API_KEY"), "key-for-tests")
+    with pytest.raises(Refused, match="is not the pinned one"):
+        install.perform(install.hash, npm.env | keys | {"NPM_TOKEN": "npms-own"})
+
+    assert "npms-own" in npm.ran
+    assert "key-for-tests" not in npm.ran
 
 
 @pytest.mark.parametrize(("typed", "accepted"), [("RUN\nINSTALL\n", True), ("RUN\nRUN\n", False)])

@@ -9,7 +9,6 @@ import sysconfig
 import tarfile
 import threading
 import time
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +21,7 @@ from pytest_inferock.core.files import replacing
 from pytest_inferock.core.home import Home
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import printable
-from pytest_inferock.providers.registry import registry
+from pytest_inferock.providers.registry import secret_variables
 from pytest_inferock.suite.agent.scratch import Scratch
 
 CONFIRMATION = "INSTALL"
@@ -49,8 +48,7 @@ class Build(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def pinned_build() -> Build:
-    text = (Path(__file__).parent / "data" / "opencode.toml").read_text(encoding="utf-8")
-    builds = msgspec.convert(tomllib.loads(text), dict[str, Build])
+    builds = msgspec.toml.decode((Path(__file__).parent / "data" / "opencode.toml").read_bytes(), type=dict[str, Build])
     processor = platform.machine().lower()
     musl = "-musl" if "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or "") else ""
     here = f"{sys.platform}-{_PROCESSORS.get(processor, processor)}{musl}"
@@ -120,7 +118,7 @@ class Install:
         """Download, verify and unpack. Nothing is fetched without consent, and `halted` cancels the download."""
         self.require_consent(accepted_hash)
         self.home.create()
-        keys = {name for entry in registry(settings or Settings()).values() for name in entry.key_variables}
+        keys = secret_variables(settings or Settings())
         environ = {name: value for name, value in environ.items() if name not in keys}
         with Scratch() as scratch:
             archive = self._download(scratch, environ, halted or threading.Event())
