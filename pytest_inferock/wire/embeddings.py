@@ -9,6 +9,7 @@ from pytest_inferock.records.billing import Billing, Metered
 from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.records.reply import Choice
 from pytest_inferock.records.request import Request
+from pytest_inferock.wire.bedrock.models import without_account
 from pytest_inferock.wire.bodies import MAX_OBJECTS, decoded
 from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.gemini.dialect import either_case
@@ -38,7 +39,7 @@ def read_request(body: bytes, url: str, skipped: Skipped) -> Request:
     asked, in_path = parse(body, _Asked, skipped), _MODEL_IN_PATH.search(bare_path(url))
     files = len(asked.images or ()) + len(_MEDIA_FIELD.findall(body))
     return Request(
-        model=unquote(in_path[1]) if in_path else asked.model,
+        model=without_account(unquote(in_path[1])) if in_path else asked.model,
         max_output_tokens=0,
         # Several of these APIs report none, and one path serves both kinds.
         usage_asked=False,

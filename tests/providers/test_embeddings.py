@@ -62,6 +62,19 @@ def test_each_format_is_counted_and_opens_no_row_about_output(name, grader):
 
 
 @pytest.mark.parametrize(
+    ("resource", "model"),
+    [
+        ("inference-profile%2Fus.cohere.embed-v4%3A0", "us.cohere.embed-v4:0"),
+        ("application-inference-profile%2Fa1b2", "application-inference-profile/a1b2"),
+    ],
+)
+def test_an_arn_gives_its_model_and_not_its_account(resource, model):
+    arn = f"arn%3Aaws%3Abedrock%3Aus-east-1%3A123456789012%3A{resource}"
+    url = f"https://bedrock-runtime.us-east-1.amazonaws.com/model/{arn}/invoke"
+    assert read_request(embedding(url=url)).model == model
+
+
+@pytest.mark.parametrize(
     "reply", [{"embedding": VECTOR}, {"data": [], "usage": {"total_tokens": 0}}, [VECTOR], [{"embedding": VECTOR}]]
 )
 def test_no_usage_is_an_unknown_cost_and_no_anomaly(reply, grader):
@@ -131,4 +144,5 @@ def test_recorded_embeddings_agree_with_their_labels():
         request = read_request(exchange)
         reply = read_reply(exchange, request)
         found = (reply.outcome, request.model, reply.billing and reply.billing.usage.input)
-        assert found == ("delivered", label["requested_model"], label["input"]), label["id"]
+        model = label["requested_model"] and label["requested_model"].split(":123456789012:")[-1]
+        assert found == ("delivered", model, label["input"]), label["id"]
