@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,17 +10,14 @@ from msgspec import Struct, field
 
 from pytest_inferock.audit.bodies import cassette_body, har_body, headers_of, json_body, plain
 from pytest_inferock.audit.limits import TOO_DEEP, Unreadable, check_body
-from pytest_inferock.core.moments import in_utc
 from pytest_inferock.core.names import Provider, Wire
 from pytest_inferock.providers.routes import route_of
 from pytest_inferock.recording.operations import CALL_ID_HEADERS
 from pytest_inferock.records.call import Timing
 from pytest_inferock.records.exchange import Ending, Exchange, Origin
+from pytest_inferock.wire.dates import real_date
 from pytest_inferock.wire.replies import real_id
-from pytest_inferock.wire.retrying import http_date
 
-# Tests freeze the clock at 1970 or 2000, and scrubbers write such dates too.
-_PLAUSIBLE_YEARS = range(2020, 2100)
 _LONGEST_CALL_MS = 10**9
 _STATUS_LINE = re.compile(r"-?[0-9]{1,3}\b")
 _GO_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|h|m|s)")
@@ -158,7 +155,7 @@ def exchange_of(entry: Entry, url: str, provider: Provider, route: Wire | None, 
     # A browser writes status 0 for no reply, and often saves no body. Neither is the provider's doing.
     replied = 100 <= status < 1000 and (status >= 300 or bool(response_body))
     timing, set_up = _timing(entry, response_headers) if replied else (None, timedelta())
-    started_at = _date(entry.started) or _date(entry.recorded_at) or _date(response_headers.get("date"))
+    started_at = real_date(entry.started) or real_date(entry.recorded_at) or real_date(response_headers.get("date"))
     # go-vcr stops its clock at the headers, which says nothing of how long a stream took.
     if replied and not timing and response_body.lstrip().startswith(b"{"):
         timing = _go_timing(response.duration)
@@ -209,19 +206,3 @@ def _go_timing(duration: Any) -> Timing | None:
     parts = _GO_DURATION.findall(duration) if isinstance(duration, str) else ()
     elapsed = sum(float(number) * _MILLISECONDS[unit] for number, unit in parts)
     return Timing(round(elapsed)) if 1 <= elapsed < _LONGEST_CALL_MS else None
-
-
-def _date(written: Any) -> datetime | None:
-    """ISO 8601, an HTTP date, or Unix seconds. With no zone, it is UTC."""
-    try:
-        if isinstance(written, int | float):
-            moment = datetime.fromtimestamp(written, UTC)
-        elif isinstance(written, str):
-            moment = http_date(written) or datetime.fromisoformat(written.strip().removesuffix(" UTC"))
-        else:
-            return None
-    except (ValueError, OverflowError, OSError):
-        return None
-    if moment.year not in _PLAUSIBLE_YEARS:
-        return None
-    return in_utc(moment)

@@ -21,8 +21,8 @@ class Reading(ABC):
     model: str | None = None
     response_id: str | None = None
     served_host: str | None = None
-    # Seconds since 1970.
-    created: float | None = None
+    # Seconds since 1970, or ISO 8601.
+    created: float | str | None = None
     error: WireError | None = None
     # Something arrived that only this route sends.
     recognised = False

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 import msgspec
 
@@ -10,11 +9,11 @@ from pytest_inferock.records.call import Failure
 from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.records.reply import Choice, Reply
 from pytest_inferock.wire.bedrock.metering import with_headers
+from pytest_inferock.wire.dates import real_date
 from pytest_inferock.wire.errors import TOO_LARGE, Corrupt, OverLimit
 from pytest_inferock.wire.events import events_of
 from pytest_inferock.wire.failures import failure_inside, failure_of, unfinished, unreadable
 from pytest_inferock.wire.reading import Reading
-from pytest_inferock.wire.retrying import http_date
 from pytest_inferock.wire.shapes import NotAnObject
 
 MAX_UNPARSED_EVENTS = 20_000
@@ -26,8 +25,6 @@ _ENVELOPE_FIELDS = _USAGE_FIELDS | {
     *("provider", "openrouter_metadata", "tool_usage", "grounding_metadata", "trace", "performance_config"),
 }
 _CACHE_STATUS_HEADERS = ("x-openrouter-cache-status", "cf-aig-cache-status", "helicone-cache")
-# From 2020 to 2100. Mocks and scrubbed recordings have times such as 0 or 1234567890.
-_PLAUSIBLE_TIMES = (1_577_836_800, 4_102_444_800)
 _LONGEST_NAME = 200
 # Such as "Google AI Studio" or "Weights & Biases".
 _HOST_NAME = re.compile(r"[\w.&()/-]+(?: [\w.&()/-]+){0,2}", re.ASCII)
@@ -56,10 +53,7 @@ def reply_of(exchange: Exchange, reading: Reading) -> Reply:
         headers.get("x-request-id") or headers.get("request-id") or headers.get("x-amzn-requestid")
     )
     reply.cache_hit = any(headers[name].upper() == "HIT" for name in _CACHE_STATUS_HEADERS if name in headers)
-    if reading.created and _PLAUSIBLE_TIMES[0] < reading.created < _PLAUSIBLE_TIMES[1]:
-        reply.date = datetime.fromtimestamp(reading.created, UTC)
-    elif "date" in headers:
-        reply.date = http_date(headers["date"])
+    reply.date = real_date(reading.created) or real_date(headers.get("date"))
     return reply
 
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
 from pytest_inferock.records.call import Failure
 from pytest_inferock.records.exchange import Exchange
+from pytest_inferock.wire.dates import http_date
 from pytest_inferock.wire.error_body import (
     WireError,
     as_error,
@@ -57,11 +57,3 @@ def wait_asked(headers: Mapping[str, str], *delays: str) -> float | None:
         if math.isfinite(seconds) and seconds >= 0:
             return seconds
     return None
-
-
-def http_date(text: str | None) -> datetime | None:
-    try:
-        when = parsedate_to_datetime(text or "")
-        return when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        return None

@@ -286,6 +286,7 @@ def test_a_real_id_is_kept(real):
         (1798761600, "Sun, 26 Oct 2025 00:00:00 GMT", datetime(2027, 1, 1, tzinfo=UTC)),
         (1234567890, "Sun, 26 Oct 2025 00:00:00 GMT", datetime(2025, 10, 26, tzinfo=UTC)),
         (1e300, "FILTERED", None),
+        (0, "Sat, 01 Jan 2000 00:00:00 GMT", None),
     ],
 )
 def test_the_replys_own_date(created, header, date):

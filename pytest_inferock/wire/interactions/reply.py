@@ -2,8 +2,6 @@
 
 import json
 from collections import defaultdict
-from contextlib import suppress
-from datetime import datetime
 
 import msgspec
 from msgspec import Raw
@@ -150,8 +148,7 @@ class InteractionsReading(Reading):
         steps = interaction.steps or interaction.outputs or []
         self.recognised |= bool(steps or (interaction.status and (interaction.id or interaction.usage)))
         self.cancelled = self._status == "cancelled"
-        with suppress(ValueError, OverflowError):
-            self.created = datetime.fromisoformat(interaction.created or "").timestamp()
+        self.created = interaction.created or self.created
         if steps:
             self._steps = defaultdict(list, {index: [step] for index, step in enumerate(steps)})
         # On an interaction that did not fail, `errors` are diagnostics.
