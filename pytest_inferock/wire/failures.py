@@ -1,4 +1,4 @@
-"""Whose fault a failed call is, and of what kind."""
+"""How a call failed, and whether it was the provider that said so."""
 
 import re
 
@@ -8,55 +8,22 @@ from msgspec.structs import replace
 from pytest_inferock.core.text import duration
 from pytest_inferock.records.call import Failure
 from pytest_inferock.records.exchange import Exchange
-from pytest_inferock.records.signal import Liability
 from pytest_inferock.wire.dialect import Marks
 from pytest_inferock.wire.error_body import (
     LONGEST_MESSAGE,
     ErrorBody,
-    Upstream,
     WireError,
     as_error,
     error_body_of,
     is_status,
 )
+from pytest_inferock.wire.error_kinds import BEDROCK_EXCEPTIONS, classify, status_of
 from pytest_inferock.wire.error_words import described
 
 _FRAMING = frozenset({"content-length", "transfer-encoding"})
 _NOT_ITS_OWN = ", with no sign that the provider's API sent it"
 
 
-_NO_CREDIT_NAMES = re.compile(
-    r"insufficient_(quota|credits|funds)|credit_balance|billing_|payment_required|(spend|usage|budget)_limit"
-)
-# Where a provider has no code for it: Anthropic's 400, Gemini's 429 and OpenRouter's 403.
-_NO_CREDIT_WORDS = re.compile(
-    r"credit balance is too low|specified (workspace )?api usage limits|credits are depleted|spend(ing)? cap"
-    r"|key limit exceeded"
-)
-_BAD_KEY_NAMES = re.compile(r"api_key_invalid|invalid_api_key|authenticat")
-_NO_CAPACITY = re.compile(r"resource[ _]unavailable|capacity_exhausted")
-# OpenRouter's 402 while other calls hold the balance. It clears by itself.
-_BUDGET_IN_FLIGHT = "in_flight_budget_exhausted"
-# The status that an error inside a reply would have had on its own, by its name. Any other is the provider's.
-_STATUS_BY_NAME = (
-    (re.compile(r"overloaded|server_error|^api_error|unavailable|^internal"), 500),
-    (re.compile(r"timeout|deadline"), 504),
-    (re.compile(r"rate_limit|ramp_limit|slow_down|resource_exhausted|too_many_requests"), 429),
-    (re.compile(r"permission"), 403),
-    (re.compile(r"invalid|unsupported|image|not_found|too_l(arge|ong)|_exceeded|mismatch|policy|precondition"), 400),
-)
-# Bedrock's exceptions, by the status that means the same elsewhere. It sends a model's own failure as a 4xx.
-_EXCEPTIONS = {
-    "validationexception": 400,
-    "throttlingexception": 429,
-    "servicequotaexceededexception": 429,
-    "modelnotreadyexception": 408,
-    "modeltimeoutexception": 504,
-    "modelerrorexception": 500,
-    "modelstreamerrorexception": 500,
-    "internalserverexception": 500,
-    "serviceunavailableexception": 503,
-}
 # A transport's message can quote a URL or a body, so only these words of it are kept.
 _CAUSE = re.compile(
     r"connection refused|connection reset|certificate verify failed|name or service not known|name resolution"
@@ -88,12 +55,7 @@ def failure_of(exchange: Exchange, marks: Marks) -> Failure | None:
 
 def failure_inside(exchange: Exchange, marks: Marks, error: WireError, *, began: bool) -> Failure:
     """An error that came with status 200. `began` if it is in a stream, or in a reply of the API's shape."""
-    if is_status(error.code) and int(str(error.code)) >= 400:
-        status = int(str(error.code))
-    else:
-        names = [name.lower() for name in error.names]
-        status = next((code for name in names for pattern, code in _STATUS_BY_NAME if pattern.search(name)), 500)
-    failure = _classify(status, error, "Error in the reply")
+    failure = classify(status_of(error), error, "Error in the reply")
     if not began:
         failure = _attributed(exchange, marks, failure, _body_of(exchange, marks)[0])
     elif failure.owner == "provider" and not marks.on_own_host:
@@ -123,7 +85,7 @@ def unreadable(exchange: Exchange, marks: Marks, body: bytes) -> Failure:
 def _rejection(exchange: Exchange, marks: Marks, status: int) -> Failure:
     parsed, body = _body_of(exchange, marks)
     error = as_error(parsed.error) or WireError(_start_of(body))
-    failure = _classify(status, error, f"HTTP {status}")
+    failure = classify(status, error, f"HTTP {status}")
     if failure.owner == "customer" and not (
         isinstance(parsed.error, WireError) or _has_header(exchange, marks.request_id)
     ):
@@ -135,41 +97,6 @@ def _rejection(exchange: Exchange, marks: Marks, status: int) -> Failure:
         # google-genai sends the caller's own timeout, and the server then gives up when that has passed.
         failure = replace(failure, owner="unknown")
     return described(exchange, _attributed(exchange, marks, failure, parsed), error)
-
-
-def _classify(status: int, error: WireError, message: str) -> Failure:
-    """As if the provider itself had said it."""
-    names = " ".join(error.names).lower()
-    words = (error.message or "")[:LONGEST_MESSAGE].lower()
-    upstream = error.metadata or Upstream()
-    if meant := _EXCEPTIONS.get((error.type or "").lower()):
-        # A model that turned the request down has not failed.
-        status = error.code if error.code in (400, 413, 422, 429) and isinstance(error.code, int) else meant
-
-    if _BUDGET_IN_FLIGHT in names:
-        return Failure("customer", "rate_limit", message)
-    if status == 402 or _NO_CREDIT_NAMES.search(names) or _out_for_the_day(error):
-        return Failure("customer", "no_credit", message)
-    if status < 500 and _NO_CREDIT_WORDS.search(words):
-        return Failure("customer", "no_credit", message)
-    if status == 401 or _BAD_KEY_NAMES.search(names) or (status == 403 and not upstream.reasons):
-        return Failure("customer", "bad_key", message)
-    if status == 429:
-        if upstream.provider_code or _NO_CAPACITY.search(f"{names} {words}"):
-            return Failure("provider", "rate_limit", message)
-        # An upstream's limit with no code may be a free model's shared one, or that of the caller's own key.
-        return Failure("unknown" if upstream.provider_name else "customer", "rate_limit", message)
-    if status == 408:
-        return Failure("unknown", "timeout", message)
-    if status >= 500:
-        # OpenRouter says this both of a pin that no host can meet and of a pinned host that is down.
-        owner: Liability = "unknown" if "routing requirements" in words else "provider"
-        return Failure(owner, "timeout" if status == 504 else "server", message)
-    return Failure("customer" if status >= 400 else "unknown", "bad_request", message)
-
-
-def _out_for_the_day(error: WireError) -> bool:
-    return any("PerDay" in (quota.quota_id or "") for detail in error.all_details for quota in detail.violations or ())
 
 
 def _attributed(exchange: Exchange, marks: Marks, failure: Failure, body: ErrorBody) -> Failure:
@@ -190,7 +117,7 @@ def _has_error_shape(exchange: Exchange, marks: Marks, body: ErrorBody) -> bool:
         return False
     if body.type == "error" and exchange.route == "anthropic_messages":
         return bool(error.type)
-    if (error.type or "").lower() in _EXCEPTIONS:
+    if (error.type or "").lower() in BEDROCK_EXCEPTIONS:
         return True
     # A bare code and message is what any gateway might send.
     coded = isinstance(error.code, int) and not error.type
