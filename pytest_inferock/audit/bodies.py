@@ -7,8 +7,8 @@ from base64 import b64decode
 from typing import Any
 
 from pytest_inferock.audit.limits import Unreadable
+from pytest_inferock.wire.bodies import inflated
 from pytest_inferock.wire.errors import OverLimit
-from pytest_inferock.wire.reading import inflated
 
 _SNIFFED_BYTES = 128
 _CONTROL_CODE = re.compile(rb"[\x00-\x08\x0e-\x1f]")

@@ -16,8 +16,9 @@ from pytest_inferock.core.labels import (
     pairs_in,
 )
 from pytest_inferock.records.exchange import Exchange
-from pytest_inferock.wire.bodies import OverLimit, decoded
+from pytest_inferock.wire.bodies import decoded
 from pytest_inferock.wire.contents import members_of
+from pytest_inferock.wire.errors import OverLimit
 
 # Room for ten labels of full length in any script, percent-encoded.
 LONGEST_HEADER = 16_000

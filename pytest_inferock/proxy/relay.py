@@ -21,7 +21,8 @@ from pytest_inferock.recording.capture import Capture
 from pytest_inferock.recording.clock import tick
 from pytest_inferock.records.exchange import MAX_BODY_BYTES, Ending, Exchange
 from pytest_inferock.records.large_body import LargeBody
-from pytest_inferock.wire.bodies import OverLimit, decoded
+from pytest_inferock.wire.bodies import decoded
+from pytest_inferock.wire.errors import OverLimit
 
 # A generation that passes either is taken to be endless, and is cut.
 MAX_GENERATED_BYTES = 4 * MAX_BODY_BYTES

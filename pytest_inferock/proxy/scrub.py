@@ -5,7 +5,8 @@ from functools import lru_cache
 from urllib.parse import quote
 
 from pytest_inferock.core.secrets import REDACTED, SHORTEST_KEY, Secret
-from pytest_inferock.wire.bodies import ENCODINGS, MAX_ENCODINGS, Corrupt, OverLimit, encodings_of
+from pytest_inferock.wire.bodies import ENCODINGS, MAX_ENCODINGS, encodings_of
+from pytest_inferock.wire.errors import Corrupt, OverLimit
 
 # A local server's placeholder may be ordinary words, such as "lm-studio", which a model's answer is free to use.
 _PLAIN_WORDS = re.compile(r"(?!sk-)[A-Za-z -]{,15}")

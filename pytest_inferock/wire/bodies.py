@@ -1,9 +1,7 @@
 """Decodes a body, within limits on its size and on the memory that parsing it takes."""
 
 from pytest_inferock.records.exchange import MAX_BODY_BYTES
-from pytest_inferock.wire.errors import TOO_LARGE as TOO_LARGE
-from pytest_inferock.wire.errors import Corrupt as Corrupt
-from pytest_inferock.wire.errors import OverLimit as OverLimit
+from pytest_inferock.wire.errors import TOO_LARGE, Corrupt, OverLimit
 
 # Parsed JSON takes far more memory than its text. A stream of 128,000 tokens uses under half of each limit.
 MAX_OBJECTS = 1_000_000
@@ -20,8 +18,7 @@ def encodings_of(content_encoding: str) -> list[str]:
 
 def decoded(body: bytes, headers: dict[str, str], compressed: bool) -> bytes:
     """The body as its reader would see it. A compressed body that was cut gives what arrived of it."""
-    if compressed and body and (encodings := encodings_of(headers.get("content-encoding", ""))):
-        body = _decompressed(body, encodings)
+    body = inflated(body, headers, compressed)
     if len(body) > MAX_BODY_BYTES:
         raise OverLimit(TOO_LARGE)
     if len(body) > MAX_OBJECTS and max(body.count(b"{"), body.count(b"[")) > MAX_OBJECTS:
@@ -31,7 +28,10 @@ def decoded(body: bytes, headers: dict[str, str], compressed: bool) -> bytes:
     return body
 
 
-def _decompressed(body: bytes, encodings: list[str]) -> bytes:
+def inflated(body: bytes, headers: dict[str, str], compressed: bool) -> bytes:
+    """Within the limit on size, but not yet held to those on what it takes to parse."""
+    if not (compressed and body and (encodings := encodings_of(headers.get("content-encoding", "")))):
+        return body
     from pytest_inferock.wire.decompression import Decompressor
 
     if len(encodings) > MAX_ENCODINGS or not ENCODINGS.issuperset(encodings):

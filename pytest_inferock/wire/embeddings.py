@@ -9,12 +9,13 @@ from pytest_inferock.records.billing import Billing, Metered
 from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.records.reply import Choice
 from pytest_inferock.records.request import Request
+from pytest_inferock.wire.bedrock.metering import metrics_in
 from pytest_inferock.wire.bedrock.models import without_account
-from pytest_inferock.wire.bodies import MAX_OBJECTS, decoded
+from pytest_inferock.wire.bodies import MAX_OBJECTS, decoded, inflated
 from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.gemini.dialect import either_case
 from pytest_inferock.wire.paths import bare_path
-from pytest_inferock.wire.reading import Reading, inflated
+from pytest_inferock.wire.reading import Reading
 from pytest_inferock.wire.routing import Charged
 from pytest_inferock.wire.shapes import ABSENT, Count, Shape, Skipped, given, parse
 
@@ -26,7 +27,6 @@ _MEDIA_FIELD = re.compile(
 # The most that Voyage takes in one input. Gemini takes 8,192, and an image at Cohere comes to fewer.
 _MOST_TOKENS_A_FILE = 32_000
 _VECTOR = re.compile(rb"\[[-+.,0-9eE \t\r\n]++\]")
-_BEDROCK_COUNT = "x-amzn-bedrock-input-token-count"
 
 
 class _Asked(Shape):
@@ -126,12 +126,12 @@ class EmbeddingsReading(Reading):
         return [Choice(opaque=True)]
 
     def billing(self) -> Billing | None:
-        reply, header = self._body, self.headers.get(_BEDROCK_COUNT, "")
+        reply = self._body
         usage, google = reply.usage or _Usage(), reply.usage_metadata or _Metadata()
         units = (reply.meta and reply.meta.billed_units) or _Units()
         statistics = [one.embeddings.statistics for one in reply.predictions or () if one.embeddings]
         counts = (
-            int(header) if header.isdecimal() and len(header) < 16 else None,
+            metrics_in(self.headers).input_token_count,
             usage.prompt_tokens or usage.total_tokens,
             (units.input_tokens or 0) + (units.image_tokens or 0),
             google.prompt_token_count,

@@ -8,7 +8,7 @@ from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.wire.bodies import decoded
 from pytest_inferock.wire.errors import Corrupt, OverLimit
 from pytest_inferock.wire.events import events_of
-from pytest_inferock.wire.shapes import NotAnObject, Shape, parse
+from pytest_inferock.wire.shapes import NotAnObject, Shape, listed, parse
 
 LONGEST_MESSAGE = 2_000
 
@@ -53,7 +53,7 @@ class WireError(Shape):
 
     @property
     def all_details(self) -> list[_Detail]:
-        return [self.details] if isinstance(self.details, _Detail) else self.details or []
+        return listed(self.details)
 
     @property
     def names(self) -> list[str]:

@@ -7,7 +7,7 @@ from pytest_inferock.records.billing import Billing
 from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.records.reply import Choice, Finish
 from pytest_inferock.records.request import Request
-from pytest_inferock.wire.bodies import _decompressed, decoded, encodings_of
+from pytest_inferock.wire.bodies import decoded
 from pytest_inferock.wire.dialect import Dialect
 from pytest_inferock.wire.error_body import WireError
 from pytest_inferock.wire.errors import OverLimit
@@ -36,7 +36,7 @@ class Reading(ABC):
         self.request = request
         self.skipped: Skipped = []
         # The response's.
-        self.headers: Mapping[str, str] = {}
+        self.headers: dict[str, str] = {}
 
     def body_of(self, exchange: Exchange) -> bytes:
         return decoded(exchange.response_body, exchange.response_headers, exchange.compressed)
@@ -59,12 +59,6 @@ class Reading(ABC):
 
     def usage_is_partial(self) -> bool:
         return False
-
-
-def inflated(body: bytes, headers: Mapping[str, str], compressed: bool) -> bytes:
-    """Within the limit on size, but not yet held to those on what it takes to parse."""
-    encodings = encodings_of(headers.get("content-encoding", ""))
-    return _decompressed(body, encodings) if compressed and body and encodings else body
 
 
 def set_finish(choice: Choice, reason: str | None, meanings: Mapping[str, Finish]) -> Choice:

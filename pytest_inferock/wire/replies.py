@@ -40,12 +40,11 @@ _NEVER_IN_AN_ID = re.compile(r"[<>\[\]{}*\s]")
 
 
 def reply_of(exchange: Exchange, reading: Reading) -> Reply:
-    reading.headers = exchange.response_headers
+    headers = reading.headers = exchange.response_headers
     try:
         reply = _read(exchange, reading)
     except OverLimit as limit:
         reply = Reply(outcome="ungraded", ungraded_reason=str(limit))
-    headers = exchange.response_headers
     reply.model = _name(reading.model)
     reply.served_host = _name(reading.served_host) if _HOST_NAME.fullmatch(reading.served_host or "") else None
     reply.response_id = real_id(reading.response_id or headers.get("x-generation-id"))
@@ -88,7 +87,7 @@ def _read(exchange: Exchange, reading: Reading) -> Reply:
         elif exchange.ending == "abandoned":
             reply.outcome, reply.failure = "abandoned", None
     if reading.recognised:
-        _add_content(reply, reading, exchange.response_headers)
+        _add_content(reply, reading)
     return reply
 
 
@@ -144,12 +143,12 @@ def _skipped_output(reading: Reading) -> bool:
     return any(_ENVELOPE_FIELDS.isdisjoint(path) for path in reading.skipped)
 
 
-def _add_content(reply: Reply, reading: Reading, headers: dict[str, str]) -> None:
+def _add_content(reply: Reply, reading: Reading) -> None:
     if reply.outcome == "ungraded":
         return
     delivered, opaque = reply.outcome == "delivered", _skipped_output(reading)
     reply.choices = tuple(reading.choices() or [Choice()] * delivered)
-    reply.billing = with_headers(reading.billing(), headers)
+    reply.billing = with_headers(reading.billing(), reading.headers)
     # The caller's own guardrail can answer before any model runs. Its words are then no output, and nothing is due.
     blocked = any(choice.finish == "customer" for choice in reply.choices) and not (
         reply.billing and any(part.input or part.output for part in reply.billing.parts)

@@ -27,6 +27,7 @@ class Shape(Struct, gc=False):
 
 
 S = TypeVar("S", bound=Shape)
+T = TypeVar("T")
 
 
 class NotAnObject(Exception):
@@ -35,6 +36,16 @@ class NotAnObject(Exception):
 
 def given(raw: Raw) -> bool:
     return len(raw) > 0 and (len(raw) != 4 or bytes(raw) != b"null")
+
+
+def json_text(raw: Raw) -> str:
+    """As it was written. Empty if it was not given."""
+    return bytes(raw).decode(errors="replace") if given(raw) else ""
+
+
+def listed(value: list[T] | T | None) -> list[T]:
+    """Where a format lets one item stand for a list of it."""
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def parse(data: bytes, shape: type[S], skipped: Skipped) -> S:

@@ -40,9 +40,13 @@ def add_headers(request: Request, headers: dict[str, str]) -> None:
     request.guarded |= "x-amzn-bedrock-guardrailidentifier" in headers
 
 
+def metrics_in(headers: dict[str, str]) -> Metrics:
+    counts = (headers.get(name, "") for name in _COUNTS)
+    return Metrics(*(int(text) if text.isdecimal() and len(text) < 16 else None for text in counts))
+
+
 def with_headers(billing: Billing | None, headers: dict[str, str]) -> Billing | None:
     """The headers give the tier that was served, and the counts where the body has none that we read."""
     if billing is None:
-        counts = (headers.get(name, "") for name in _COUNTS)
-        billing = Metrics(*(int(text) if text.isdecimal() and len(text) < 16 else None for text in counts)).billing()
+        billing = metrics_in(headers).billing()
     return billing and replace(billing, tier=headers.get(_TIER, billing.tier), speed=headers.get(_SPEED, billing.speed))

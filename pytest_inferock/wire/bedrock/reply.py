@@ -13,7 +13,7 @@ from pytest_inferock.wire.bedrock.request import Setting
 from pytest_inferock.wire.dialect import Dialect
 from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.reading import Reading, arguments_text, set_finish
-from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, parse
+from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, json_text, parse
 
 _GUARDED = "guardrail_intervened"
 _FINISHES: dict[str, Finish] = {
@@ -186,8 +186,7 @@ class ConverseReading(Reading):
             if given(block.tool_result) or (use and use.type == "server_tool_use"):
                 choice.builtin_tool_use, answer_start = True, len(texts)
             elif use:
-                whole = bytes(use.input).decode(errors="replace") if given(use.input) else ""
-                calls.append(ToolCall(use.name or "", arguments_text(streamed or whole)))
+                calls.append(ToolCall(use.name or "", arguments_text(streamed or json_text(use.input))))
             elif block.text is not None:
                 texts.append(block.text + streamed)
             elif block.citations_content:

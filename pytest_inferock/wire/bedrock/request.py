@@ -13,7 +13,6 @@ class Setting(Shape):
 
     type: str | None = None
     name: str | None = None
-    ttl: str | None = None
     latency: str | None = None
 
 
@@ -55,7 +54,6 @@ class _ToolSpec(Shape, rename="camel"):
 class _Tool(Shape, rename="camel"):
     tool_spec: _ToolSpec | None = None
     system_tool: Setting | None = None
-    cache_point: Setting | None = None
 
 
 class _ToolChoice(Shape):
@@ -144,31 +142,25 @@ def read_request(body: bytes, url: str, skipped: Skipped) -> Request:
         server_tools=tuple(tool.system_tool.name or "system" for tool in tools if tool.system_tool),
     )
     add_url(request, url)
-    found = _Input(request, [tool.cache_point for tool in tools if tool.cache_point])
+    found = _Input(request)
     for content in (asked.system, *(message.content for message in asked.messages or ())):
         found.messages += bool(content)
         for block in content or ():
             found.add(block)
-    found.finish(request, body)
-    if found.cache_points:
-        request.cache_ttl = "1h" if any(point.ttl == "1h" for point in found.cache_points) else "5m"
-    return request
+    return found.finish(request, body)
 
 
 class _Input(Input):
-    def __init__(self, request: Request, cache_points: list[Setting]) -> None:
+    def __init__(self, request: Request) -> None:
         super().__init__()
         self._request = request
-        self.cache_points = cache_points
 
     def add(self, block: _Block) -> None:
         if isinstance(block.text, str):
             self.add_text(block.text)
-        elif block.cache_point:
-            self.cache_points.append(block.cache_point)
         elif media := block.image or block.document or block.video or block.audio:
             self.add_media(inline=not given((media.source or _Source()).s3_location))
-        else:
+        elif not block.cache_point:
             self.only_text = False
             self._request.hidden_tools |= given(block.tool_addition)
             for inner in filter(

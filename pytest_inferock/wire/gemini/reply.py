@@ -9,8 +9,8 @@ from pytest_inferock.records.reply import Choice, Finish, ToolCall
 from pytest_inferock.records.request import Request
 from pytest_inferock.wire.dialect import Dialect
 from pytest_inferock.wire.error_body import WireError, as_error
-from pytest_inferock.wire.reading import Reading, choice_index, set_finish
-from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, parse
+from pytest_inferock.wire.reading import Reading, arguments_text, choice_index, set_finish
+from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, json_text, parse
 
 _FILTERS = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION"),
@@ -228,9 +228,7 @@ def _choice_of(parts: list[_Part]) -> Choice:
                 # Arguments that arrive in pieces, which only Vertex AI sends.
                 choice.opaque = True
             else:
-                calls.append(
-                    ToolCall(call.name, bytes(call.args).decode(errors="replace") if given(call.args) else "{}")
-                )
+                calls.append(ToolCall(call.name, arguments_text(json_text(call.args))))
         elif part.inline_data or part.file_data:
             choice.media = True
         elif part.tool_call or part.tool_response or part.executable_code or part.code_execution_result:

@@ -1,6 +1,5 @@
 """Reading a generateContent request. The model and whether it streams are in the URL."""
 
-from typing import TypeVar
 from urllib.parse import unquote
 
 from msgspec import Raw
@@ -9,9 +8,7 @@ from pytest_inferock.records.request import Request, Schema, Tool
 from pytest_inferock.wire.gemini.dialect import camel, either_case, to_json_schema
 from pytest_inferock.wire.inputs import Input, schema_of
 from pytest_inferock.wire.paths import bare_path
-from pytest_inferock.wire.shapes import ABSENT, Count, Shape, Skipped, given, parse
-
-T = TypeVar("T")
+from pytest_inferock.wire.shapes import ABSENT, Count, Shape, Skipped, given, listed, parse
 
 
 @either_case
@@ -111,7 +108,7 @@ def model_in(url: str) -> str | None:
 
 def read_request(body: bytes, url: str, skipped: Skipped) -> Request:
     asked = parse(body, _Body, skipped)
-    config, contents = asked.generation_config or _Config(), _listed(asked.contents)
+    config, contents = asked.generation_config or _Config(), listed(asked.contents)
     calling = (asked.tool_config and asked.tool_config.function_calling_config) or _Calling()
     # Google's older SDK sends an enum's number.
     mode = str(calling.mode or "AUTO").upper()
@@ -134,14 +131,9 @@ def read_request(body: bytes, url: str, skipped: Skipped) -> Request:
         stored_context=continued or bool(asked.cached_content),
         hidden_tools=bool(asked.cached_content),
     )
-    for tool in _listed(asked.tools):
+    for tool in listed(asked.tools):
         _add_tool(request, tool, skipped)
-    return _input_of([*_listed(asked.system_instruction), *contents]).finish(request, body)
-
-
-def _listed(value: list[T] | T | None) -> list[T]:
-    """Protobuf's JSON lets one item stand for a list of it."""
-    return value if isinstance(value, list) else [] if value is None else [value]
+    return _input_of([*listed(asked.system_instruction), *contents]).finish(request, body)
 
 
 def _schema(json_schema: Raw, own_schema: Raw) -> Schema | None:
@@ -153,7 +145,7 @@ def _add_tool(request: Request, tool: dict[str, Raw], skipped: Skipped) -> None:
         kind = camel(name)
         if kind == "functionDeclarations":
             declared = parse(b'{"function_declarations":%b}' % bytes(member), _Functions, skipped)
-            for function in _listed(declared.function_declarations):
+            for function in listed(declared.function_declarations):
                 request.tools[function.name or ""] = Tool(_schema(function.parameters_json_schema, function.parameters))
         elif given(member):
             # These call functions that the request does not declare.
@@ -168,7 +160,7 @@ def _input_of(contents: list[_Content]) -> Input:
     found = Input()
     found.messages = len(contents)
     for content in contents:
-        for part in _listed(content.parts):
+        for part in listed(content.parts):
             if part.text is not None:
                 found.add_text(part.text)
                 continue

@@ -14,7 +14,7 @@ from pytest_inferock.wire.dialect import Dialect
 from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.interactions.request import MEDIA
 from pytest_inferock.wire.reading import Reading, arguments_text, set_finish
-from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, parse
+from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, json_text, listed, parse
 
 # What generateContent gives as a finish reason comes here as an error's code.
 _CAUSES: dict[str, Finish] = {
@@ -209,8 +209,7 @@ def _choice_of(steps: list[list[_Item]]) -> Choice:
                 # A call that has its result is not the caller's to run.
                 choice.tool_calls = ()
         else:
-            held = [step.content] if isinstance(step.content, _Item) else step.content or []
-            pieces = [*(held if kind == "model_output" else [step]), *deltas]
+            pieces = [*(listed(step.content) if kind == "model_output" else [step]), *deltas]
             text = "".join(piece.text or "" for piece in pieces)
             choice.text, choice.answer = choice.text + text, choice.answer + text
             choice.media |= any(piece.type in MEDIA for piece in pieces)
@@ -221,6 +220,6 @@ def _choice_of(steps: list[list[_Item]]) -> Choice:
 
 def _arguments(items: list[_Item]) -> str:
     """A step holds them as an object. In a stream that may be empty, and their text follows in pieces."""
-    values = [bytes(item.arguments).decode(errors="replace") for item in items if given(item.arguments)]
+    values = [json_text(item.arguments) for item in items if given(item.arguments)]
     pieces = [json.loads(value) for value in values if value.startswith('"')]
     return arguments_text("".join(pieces or values[-1:]).encode(errors="replace").decode())

@@ -13,7 +13,7 @@ from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.messages.usage import Usage
 from pytest_inferock.wire.reading import Reading, arguments_text, set_finish
 from pytest_inferock.wire.routing import Hosted
-from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, parse
+from pytest_inferock.wire.shapes import ABSENT, Count, Shape, json_text, parse
 
 _FINISHES: dict[str, Finish] = {
     "end_turn": "stop",
@@ -165,8 +165,7 @@ class MessagesReading(Reading):
             if kind == "text":
                 texts.append((block.text or "") + streamed)
             elif kind == "tool_use":
-                whole = bytes(block.input).decode(errors="replace") if given(block.input) else ""
-                calls.append(ToolCall(block.name or "", arguments_text(streamed or whole)))
+                calls.append(ToolCall(block.name or "", arguments_text(streamed or json_text(block.input))))
             elif kind in ("thinking", "redacted_thinking"):
                 choice.reasoned = True
             elif kind.endswith(("_tool_use", "_tool_result", "compaction")):

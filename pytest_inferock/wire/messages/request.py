@@ -9,7 +9,7 @@ from pytest_inferock.wire.bedrock.models import add_url
 from pytest_inferock.wire.inputs import Input, schema_of
 from pytest_inferock.wire.paths import RAW_PREDICT, bare_path
 from pytest_inferock.wire.routing import Routable
-from pytest_inferock.wire.shapes import ABSENT, Count, Shape, Skipped, given, parse
+from pytest_inferock.wire.shapes import ABSENT, Count, Shape, Skipped, given, listed, parse
 
 # Anthropic defines these, but the caller runs them. A type ends in its version's date.
 _CLIENT_TOOLS = ("bash_", "text_editor_", "computer_", "browser_", "memory_")
@@ -159,7 +159,7 @@ class _Input(Input):
         if isinstance(content, str):
             self.add_text(content)
             return
-        for block in [content] if isinstance(content, _Block) else content or ():
+        for block in listed(content):
             if block.type == "text":
                 self.add_text(block.text)
                 continue

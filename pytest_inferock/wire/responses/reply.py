@@ -15,7 +15,7 @@ from pytest_inferock.wire.openai_usage import Usage, billing_of, metered
 from pytest_inferock.wire.reading import Reading, arguments_text, set_finish
 from pytest_inferock.wire.responses.request import DeclaredTool, image_model
 from pytest_inferock.wire.routing import Hosted
-from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, parse
+from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, json_text, parse
 
 # By the reason for an incomplete response, the code of a failed one, or else the status.
 _FINISHES: dict[str, Finish] = {
@@ -248,12 +248,10 @@ def _take_message(choice: Choice, message: _Item) -> str:
 
 
 def _as_text(arguments: Raw) -> str:
-    if not given(arguments):
-        return ""
     try:
         return msgspec.json.decode(arguments, type=str)
     except ValueError:
-        return bytes(arguments).decode(errors="replace")
+        return json_text(arguments)
 
 
 def _is_search(item: _Item) -> bool:

@@ -5,7 +5,7 @@ from msgspec import Raw
 from pytest_inferock.records.request import Request, Tool
 from pytest_inferock.wire.inputs import Input, is_data_url, schema_of
 from pytest_inferock.wire.routing import Routable
-from pytest_inferock.wire.shapes import ABSENT, Count, Shape, Skipped, given, parse
+from pytest_inferock.wire.shapes import ABSENT, Count, Shape, Skipped, given, listed, parse
 
 # OpenAI defines these, but the caller runs them.
 _CLIENT_TOOLS = ("computer", "computer_use_preview", "local_shell", "apply_patch")
@@ -160,7 +160,7 @@ def _add_item(request: Request, found: Input, item: _Item) -> None:
         if isinstance(content, str):
             found.add_text(content)
             continue
-        for part in [content] if isinstance(content, _Part) else content or ():
+        for part in listed(content):
             if part.text is not None or part.type in (None, "refusal"):
                 found.add_text(part.text)
             elif part.type in ("input_image", "computer_screenshot"):
