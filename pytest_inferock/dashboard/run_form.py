@@ -8,8 +8,7 @@ from pytest_inferock.core.money import parse_usd
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.dashboard.rendering import Form, parsed
 from pytest_inferock.providers.registry import registry
-from pytest_inferock.suite.plan.model import Generator
-from pytest_inferock.suite.plan.plan import Choices
+from pytest_inferock.suite.plan.model import Choices, Generator
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ from pytest_inferock.suite.agent.install import InstallNotAccepted
 from pytest_inferock.suite.errors import BaselineNotMeasured, NoKey, NotAccepted, PricingUnknown
 from pytest_inferock.suite.plan import pricetag
 from pytest_inferock.suite.plan.consent import AcceptedPlan, accept_hash, accept_offline, remember
-from pytest_inferock.suite.plan.plan import Plan, make_plan
+from pytest_inferock.suite.plan.model import Plan
+from pytest_inferock.suite.plan.plan import make_plan
 from pytest_inferock.suite.runner.session import Session
 
 _ABORTED = reason("problem.aborted")

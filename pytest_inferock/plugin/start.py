@@ -40,7 +40,7 @@ def start(config: pytest.Config) -> int | None:
             from pytest_inferock.simulator.faults import check_faults
 
             check_faults(choices.faults, [(part.entry, part.model) for part in plan.providers])
-        agent = _agent_start(config, plan)
+        agent = _agent_start(config, plan, typed)
         if config.option.inferock_estimate:
             if agent:
                 agent.show_install()
@@ -70,9 +70,9 @@ def start(config: pytest.Config) -> int | None:
     return None
 
 
-def _agent_start(config: pytest.Config, plan: Plan) -> "AgentStart | None":
+def _agent_start(config: pytest.Config, plan: Plan, typed: argparse.Namespace) -> "AgentStart | None":
     if plan.choices.generator != "agent":
-        if typed_options(config).inferock_agent_cmd is not None:
+        if typed.inferock_agent_cmd is not None:
             raise SettingsError("--inferock-agent-cmd is for the agent generator. Add --generator agent, or drop it.")
         return None
     from pytest_inferock.plugin.agent import AgentStart

@@ -16,7 +16,7 @@ from pytest_inferock.providers.catalog import parameters_of
 from pytest_inferock.providers.registry import BUILT_IN, entry_of
 from pytest_inferock.providers.routes import is_official, region_of
 from pytest_inferock.records.call import Failure
-from pytest_inferock.records.exchange import Exchange
+from pytest_inferock.records.exchange import Exchange, Origin
 from pytest_inferock.records.prompt import Prompt
 from pytest_inferock.records.reply import Reply
 from pytest_inferock.records.request import Request
@@ -70,11 +70,23 @@ _ADAPTERS: dict[Wire, _Adapter] = {
 
 
 class WireRequest(Struct, frozen=True):
-    """To be sent with POST, once `auth_headers` are added."""
+    """To be sent with POST, once `request_headers` has added the key."""
 
     url: str
     headers: dict[str, str]
     body: bytes
+
+    def exchange(self, provider: Provider, route: Wire | None) -> Exchange:
+        """With no reply yet, and of no run."""
+        return Exchange(
+            origin=Origin(run_id="", id=""),
+            provider=provider,
+            route=route,
+            url=self.url,
+            request_headers=self.headers,
+            request_body=self.body,
+            started_at=None,
+        )
 
 
 def read_request(exchange: Exchange) -> Request:

@@ -10,10 +10,9 @@ from urllib.parse import urlsplit
 from pytest_inferock.core.encoding import new_id
 from pytest_inferock.core.names import Provider, Wire
 from pytest_inferock.core.settings import Settings
-from pytest_inferock.providers.adapters import read_request
+from pytest_inferock.providers.adapters import WireRequest, read_request
 from pytest_inferock.providers.registry import Entry, entry_of, registry
 from pytest_inferock.records.call import Usage, segment_of
-from pytest_inferock.records.exchange import Exchange, Origin
 from pytest_inferock.records.request import Request
 from pytest_inferock.simulator import content, damage
 from pytest_inferock.simulator.content import KnownPrompt
@@ -146,16 +145,8 @@ class Simulator:
 
 
 def read_sent(provider: Provider, route: Wire, url: str, headers: Mapping[str, str], body: bytes) -> Request:
-    exchange = Exchange(
-        origin=Origin(run_id="", id=""),
-        provider=provider,
-        route=route,
-        url=url,
-        request_headers=dict(headers),
-        request_body=body,
-        started_at=None,
-        compressed=True,
-    )
+    exchange = WireRequest(url, dict(headers), body).exchange(provider, route)
+    exchange.compressed = True
     return read_request(exchange)
 
 

@@ -1,8 +1,10 @@
 """The drift baseline: a model's first complete battery results, in a small file to commit or keep in CI."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -16,6 +18,8 @@ from pytest_inferock.providers.registry import TITLES
 from pytest_inferock.records.call import BASELINE_RUNS, BATTERY_SIZE
 from pytest_inferock.records.run import Planned, Run
 from pytest_inferock.suite.battery import battery_protocol
+
+File = TypeVar("File")
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,7 @@ def extend_drift_baselines(settings: Settings, run: Run, results: dict[Provider,
             baseline.runs[run.id] = marks
             path = baseline_path(settings, baseline.subject)
             write_file(path, to_pretty_json(baseline))
-            sentences.append(
-                f"{TITLES[planned.provider]} drift baseline: run {len(baseline.runs)} of {BASELINE_RUNS} is saved in "
-                f"{path}. Commit that file, or keep it in a CI artifact."
-            )
+            sentences.append(saved_note(planned.provider, "drift baseline", len(baseline.runs), path))
     return sentences
 
 
@@ -72,13 +73,26 @@ def baseline_path(settings: Settings, subject: Subject, folder: str = "") -> Pat
     return Path(settings.baselines) / "drift" / folder / f"{subject.provider}-{model}-{digest(subject)[-8:]}.json"
 
 
-def _load(settings: Settings, subject: Subject) -> DriftBaseline:
-    path = baseline_path(settings, subject)
+def read_baseline(path: Path, decode: Callable[[str], File]) -> File | None:
+    """None if there is none yet."""
     try:
-        return validated(DriftBaseline, msgspec.json.decode(path.read_text(encoding="utf-8-sig")))
+        return decode(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
-        return DriftBaseline(subject, {})
+        return None
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(
             f"Cannot read the drift baseline {path}: {error}. Restore it, or delete it to start a new one."
         ) from None
+
+
+def saved_note(provider: Provider, what: str, runs: int, path: Path) -> str:
+    return (
+        f"{TITLES[provider]} {what}: run {runs} of {BASELINE_RUNS} is saved in {path}. "
+        "Commit that file, or keep it in a CI artifact."
+    )
+
+
+def _load(settings: Settings, subject: Subject) -> DriftBaseline:
+    path = baseline_path(settings, subject)
+    found = read_baseline(path, lambda text: validated(DriftBaseline, msgspec.json.decode(text)))
+    return found or DriftBaseline(subject, {})

@@ -9,14 +9,12 @@ import msgspec
 from msgspec import Struct
 
 from pytest_inferock.core.encoding import to_json
-from pytest_inferock.core.errors import InputError
 from pytest_inferock.core.files import write_file
 from pytest_inferock.core.settings import Settings
-from pytest_inferock.providers.registry import TITLES
 from pytest_inferock.records.call import BASELINE_RUNS, Call
 from pytest_inferock.records.run import Planned
 from pytest_inferock.records.serving import FEWEST_SAMPLES, Sample, ServingBaseline
-from pytest_inferock.suite.drift import baseline_path, subject_of
+from pytest_inferock.suite.drift import baseline_path, read_baseline, saved_note, subject_of
 from pytest_inferock.suite.fingerprint import fingerprint_protocol
 
 
@@ -70,10 +68,7 @@ def extend_serving_baselines(settings: Settings, planned: Planned, run_id: str, 
         if len(fingerprints.runs) < BASELINE_RUNS:
             fingerprints.runs[run_id] = samples
             write_file(path, to_json(fingerprints) + b"\n")
-            yield (
-                f"{TITLES[planned.provider]} fingerprint: run {len(fingerprints.runs)} of {BASELINE_RUNS} is saved in "
-                f"{path}. Commit that file, or keep it in a CI artifact."
-            )
+            yield saved_note(planned.provider, "fingerprint", len(fingerprints.runs), path)
 
 
 def _inputs_path(settings: Settings, planned: Planned) -> Path:
@@ -86,11 +81,4 @@ def _fingerprint_path(settings: Settings, planned: Planned) -> Path:
 
 
 def _read(path: Path, kind: type[File]) -> File:
-    try:
-        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=kind)
-    except FileNotFoundError:
-        return kind()
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(
-            f"Cannot read the drift baseline {path}: {error}. Restore it, or delete it to start a new one."
-        ) from None
+    return read_baseline(path, msgspec.json.Decoder(kind).decode) or kind()

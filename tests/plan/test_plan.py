@@ -13,7 +13,7 @@ from pytest_inferock.pricing import book
 from pytest_inferock.providers.registry import BUILT_IN, PROVIDERS
 from pytest_inferock.suite.errors import NoKey, PricingUnknown
 from pytest_inferock.suite.plan import plan as planning
-from pytest_inferock.suite.plan.plan import Plan
+from pytest_inferock.suite.plan.model import Plan
 from pytest_inferock.suite.plan.scope import access_for, parse_models, parse_providers
 from tests.support.plans import KEYS, plan_in
 

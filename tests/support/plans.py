@@ -2,7 +2,8 @@
 
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.suite.baseline import record_baseline
-from pytest_inferock.suite.plan.plan import Choices, make_plan
+from pytest_inferock.suite.plan.model import Choices
+from pytest_inferock.suite.plan.plan import make_plan
 from tests.support.calls import make_call
 
 KEYS = {

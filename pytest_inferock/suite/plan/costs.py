@@ -13,7 +13,7 @@ from pytest_inferock.pricing.table import FRESH_DAYS, UPDATE
 from pytest_inferock.providers.access import Access
 from pytest_inferock.providers.adapters import build, read_request
 from pytest_inferock.records.call import Usage
-from pytest_inferock.records.exchange import Exchange, Origin
+from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.suite.baseline import Baseline
 from pytest_inferock.suite.errors import PricingUnknown
 from pytest_inferock.suite.plan.agent import dearest_request
@@ -74,17 +74,8 @@ def expected_usd(part: ProviderPlan, baseline: Baseline, bound: Bound, book: Pri
 
 
 def exchange_of(call: PlannedCall, part: ProviderPlan, access: Access) -> Exchange:
-    wire = build(call.route, call.prompt, part.model, access, part.pin)
-    return Exchange(
-        origin=Origin(run_id="", id=""),
-        provider=part.provider,
-        route=call.route,
-        url=wire.url,
-        request_headers=wire.headers,
-        request_body=wire.body,
-        started_at=None,
-        contract=call.contract,
-    )
+    exchange = build(call.route, call.prompt, part.model, access, part.pin).exchange(part.provider, call.route)
+    return replace(exchange, contract=call.contract)
 
 
 def _in_words(rates: Rates) -> str:

@@ -37,15 +37,13 @@ from pytest_inferock.suite.plan.model import (
 from pytest_inferock.suite.plan.scope import accesses_in_scope, is_own_host, left_out_keys, model_of, pin_of
 from pytest_inferock.suite.serving import load_serving_baseline
 
-__all__ = ["Choices", "Plan", "make_plan"]
-
 _MOST_CONCURRENCY = 64
 _LONGEST_TIMEOUT_S = 86_400
 _RETIREMENT_NOTICE_DAYS = 90
 
 
 def make_plan(choices: Choices, settings: Settings, environ: Mapping[str, str]) -> Plan:
-    """Makes no call and writes nothing. Raises a Refused of `plan.errors`, or another InferockError."""
+    """Makes no call and writes nothing. Raises a Refused of `suite.errors`, or another InferockError."""
     _check(choices)
     suite, book = load_suite(), PriceBook(settings)
     accesses = accesses_in_scope(choices, settings, environ)

@@ -1,4 +1,4 @@
-"""An offline run has no earlier runs, so a healthy simulator stands in for them."""
+"""A plan's simulator. An offline run has no earlier runs, so a healthy one also stands in for them."""
 
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.grading.grader import Grader
@@ -12,14 +12,18 @@ from pytest_inferock.suite.plan.model import Choices, ProviderPlan
 from pytest_inferock.suite.serving import input_counts, samples_of
 
 
+def simulator_for(part: ProviderPlan, faults: tuple[str, ...], settings: Settings) -> Simulator:
+    prompts = [KnownPrompt(task.id, call.contract, call.prompt.text) for task in part.tasks for call in task.calls]
+    return Simulator(faults, settings, prompts)
+
+
 def simulated_baseline(
     part: ProviderPlan, access: Access, settings: Settings, choices: Choices
 ) -> ServingBaseline | None:
     """Only where it was asked for: under any other fault, a changed count would be a second signal for one cause."""
     if not choices.fingerprint and "serving_changed" not in fault_names(choices.faults):
         return None
-    prompts = [KnownPrompt(task.id, call.contract, call.prompt.text) for task in part.tasks for call in task.calls]
-    simulator, grader, calls = Simulator((), settings, prompts), Grader(settings, may_download=False), []
+    simulator, grader, calls = simulator_for(part, (), settings), Grader(settings, may_download=False), []
     for task in part.tasks:
         for planned in task.calls:
             sent = exchange_of(planned, part, access)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pytest_inferock.grading.detectors.recount import text_to_count
 from pytest_inferock.providers.adapters import build_input_count, build_token_count
-from pytest_inferock.records.exchange import Exchange, Origin
+from pytest_inferock.records.exchange import Exchange
 from pytest_inferock.suite.plan.model import Choices, PlannedCall
 from pytest_inferock.suite.runner.connection import Connection
 from pytest_inferock.wire.counts import read_token_count
@@ -39,15 +39,7 @@ class TokenCounter:
         )
         sides: tuple[Side, Side] = "input", "output"
         return {
-            side: Exchange(
-                origin=Origin(run_id=delivered.origin.run_id),
-                provider=delivered.provider,
-                route=None,
-                url=request.url,
-                request_headers=request.headers,
-                request_body=request.body,
-                started_at=None,
-            )
+            side: request.exchange(delivered.provider, None)
             for side, request in zip(sides, requests, strict=True)
             if request and not self._given_up(side)
         }

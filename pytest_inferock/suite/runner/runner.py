@@ -94,11 +94,10 @@ class Runner:
         self._context.grader.warm(part.provider, part.model)
         if not choices.offline:
             return Connection(access, choices.timeout_s)
-        from pytest_inferock.simulator import KnownPrompt, Simulator
         from pytest_inferock.simulator.transport import transport
+        from pytest_inferock.suite.plan.simulated import simulator_for
 
-        prompts = [KnownPrompt(task.id, call.contract, call.prompt.text) for task in part.tasks for call in task.calls]
-        simulator = Simulator(choices.faults, self._plan.settings, prompts)
+        simulator = simulator_for(part, choices.faults, self._plan.settings)
         return Connection(access, choices.timeout_s, transport(simulator, part.provider))
 
 

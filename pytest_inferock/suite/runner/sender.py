@@ -11,11 +11,11 @@ from typing import TypeVar
 
 from pytest_inferock.core.encoding import new_id
 from pytest_inferock.grading.grader import Grader
-from pytest_inferock.providers.adapters import build
 from pytest_inferock.recording.active_run import ActiveRun, CallRefused
 from pytest_inferock.recording.reservation import Reservation
 from pytest_inferock.records.call import Call
 from pytest_inferock.records.exchange import Exchange, Origin
+from pytest_inferock.suite.plan.costs import exchange_of
 from pytest_inferock.suite.plan.model import Choices, PlannedCall, PlannedTask, ProviderPlan
 from pytest_inferock.suite.runner.connection import Connection
 from pytest_inferock.suite.runner.counting import Questions, TokenCounter
@@ -134,17 +134,8 @@ class ProviderSender:
         return call, self._counter.questions(planned, exchange) if call.outcome == "delivered" else {}
 
     def _ask(self, planned: PlannedCall, origin: Origin) -> tuple[Exchange, Reservation]:
-        request = build(planned.route, planned.prompt, self._part.model, self.connection.access, self._part.pin)
-        exchange = Exchange(
-            origin=origin,
-            provider=self._part.provider,
-            route=planned.route,
-            url=request.url,
-            request_headers=request.headers,
-            request_body=request.body,
-            started_at=datetime.now(UTC),
-            contract=planned.contract,
-        )
+        exchange = exchange_of(planned, self._part, self.connection.access)
+        exchange.origin, exchange.started_at = origin, datetime.now(UTC)
         pending = self._context.grader.pending(exchange)
         origin.reserved_usd = pending.reserved_usd
         return exchange, Reservation(self._context.active_run, pending)
