@@ -13,7 +13,7 @@ from pytest_inferock.core.home import Home
 from pytest_inferock.core.labels import Labels
 from pytest_inferock.core.money import MILLION, ZERO
 from pytest_inferock.core.names import Provider
-from pytest_inferock.core.secrets import learn
+from pytest_inferock.core.secrets import note_sent_key
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import excerpt, is_name, plain_path
 from pytest_inferock.grading.case import Case
@@ -216,9 +216,12 @@ def _price_rejection(call: Call, exchange: Exchange, failure: Failure | None) ->
 
 
 def _learn_keys(exchange: Exchange) -> None:
-    """So that the request's key is redacted, whatever its shape, should its reply echo it."""
-    in_url = parse_qs(exchange.url.partition("?")[2]).get("key", ()) if "key=" in exchange.url else ()
-    learn((*keys_in(exchange.request_headers), *in_url))
+    """From now on the request's key is redacted, whatever its shape, should a reply echo it."""
+    for value in keys_in(exchange.request_headers):
+        note_sent_key(value)
+    if "key=" in exchange.url:
+        for value in parse_qs(exchange.url.partition("?")[2]).get("key", ()):
+            note_sent_key(value)
 
 
 def _bare_call(exchange: Exchange, outcome: Outcome, labeller: Labeller) -> Call:

@@ -7,12 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from pytest_inferock.core import secrets
 from pytest_inferock.core.encoding import to_json
-from pytest_inferock.core.secrets import redact
+from pytest_inferock.core.secrets import MOST_SENT_KEYS, Secret, redact
 from pytest_inferock.core.settings import Settings, UserPrice
 from pytest_inferock.grading import grader as grader_module
-from pytest_inferock.grading.grader import Grader
 from pytest_inferock.records.call import Timing, decode_call
 from pytest_inferock.records.exchange import Contract, Fact, Origin
 from tests.support import wire
@@ -127,19 +125,24 @@ def test_what_a_provider_controls_is_stored_short_printable_and_without_the_key(
     assert not [piece for piece in ("\\u001b", "\u202e", "odd-key") if piece in stored]
 
 
-def test_a_new_token_on_each_call_is_redacted_in_its_reply_and_does_not_pile_up(monkeypatch):
-    monkeypatch.setattr(secrets, "_known_values", set())
-    quoting, tokens = Grader(Settings(excerpts=True), may_download=False), [f"odd-{n:04}" for n in range(300)]
-    for token in tokens:
-        echoed = made_up("openai_chat", served=f"for {token}", request_headers={"authorization": f"Bearer {token}"})
-        assert quoting.grade(echoed).served_model == "for [redacted]"
-    assert [redact(token) for token in (tokens[0], tokens[200])] == ["[redacted]", tokens[200]]
-
-
-def test_a_signed_request_teaches_its_key_and_not_its_signature():
+def test_a_signed_request_teaches_its_key_and_not_its_signature_which_would_slow_each_later_call():
     sent = "AWS4-HMAC-SHA256 Credential=an-odd-id-4410/20270101/us-east-1/bedrock/aws4_request, Signature=0a1b2c3d"
     grade("openai_chat", request_headers={"authorization": sent})
     assert redact("an-odd-id-4410 Signature=0a1b2c3d") == "[redacted] Signature=0a1b2c3d"
+
+
+def test_only_the_latest_keys_that_were_sent_are_kept_since_each_slows_every_call():
+    Secret("our-own-7731")
+    for number in range(MOST_SENT_KEYS + 1):
+        for key in (f"token-{number:04}", "steady-7731"):
+            grade("openai_chat", request_headers={"authorization": f"Bearer {key}"})
+    said = f"token-0000 token-{MOST_SENT_KEYS:04} steady-7731 our-own-7731"
+    assert redact(said) == "token-0000 [redacted] [redacted] [redacted]"
+
+
+def test_a_key_that_holds_another_is_redacted_whole():
+    keys = [Secret(f"odd-key-{number:02}{rest}").reveal() for number in range(20) for rest in ("", "-and-more")]
+    assert set(redact(" ".join(keys)).split()) == {"[redacted]"}
 
 
 def test_a_fault_in_a_detector_loses_no_call(monkeypatch):

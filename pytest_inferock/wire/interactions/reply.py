@@ -2,8 +2,6 @@
 
 import json
 from collections import defaultdict
-from contextlib import suppress
-from datetime import datetime
 
 import msgspec
 from msgspec import Raw
@@ -16,7 +14,7 @@ from pytest_inferock.wire.dialect import Dialect
 from pytest_inferock.wire.error_body import WireError, as_error
 from pytest_inferock.wire.interactions.request import MEDIA
 from pytest_inferock.wire.reading import Reading, arguments_text, set_finish
-from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, parse
+from pytest_inferock.wire.shapes import ABSENT, Count, Shape, given, json_text, listed, parse
 
 # What generateContent gives as a finish reason comes here as an error's code.
 _CAUSES: dict[str, Finish] = {
@@ -150,8 +148,7 @@ class InteractionsReading(Reading):
         steps = interaction.steps or interaction.outputs or []
         self.recognised |= bool(steps or (interaction.status and (interaction.id or interaction.usage)))
         self.cancelled = self._status == "cancelled"
-        with suppress(ValueError, OverflowError):
-            self.created = datetime.fromisoformat(interaction.created or "").timestamp()
+        self.created = interaction.created or self.created
         if steps:
             self._steps = defaultdict(list, {index: [step] for index, step in enumerate(steps)})
         # On an interaction that did not fail, `errors` are diagnostics.
@@ -212,8 +209,7 @@ def _choice_of(steps: list[list[_Item]]) -> Choice:
                 # A call that has its result is not the caller's to run.
                 choice.tool_calls = ()
         else:
-            held = [step.content] if isinstance(step.content, _Item) else step.content or []
-            pieces = [*(held if kind == "model_output" else [step]), *deltas]
+            pieces = [*(listed(step.content) if kind == "model_output" else [step]), *deltas]
             text = "".join(piece.text or "" for piece in pieces)
             choice.text, choice.answer = choice.text + text, choice.answer + text
             choice.media |= any(piece.type in MEDIA for piece in pieces)
@@ -224,6 +220,6 @@ def _choice_of(steps: list[list[_Item]]) -> Choice:
 
 def _arguments(items: list[_Item]) -> str:
     """A step holds them as an object. In a stream that may be empty, and their text follows in pieces."""
-    values = [bytes(item.arguments).decode(errors="replace") for item in items if given(item.arguments)]
+    values = [json_text(item.arguments) for item in items if given(item.arguments)]
     pieces = [json.loads(value) for value in values if value.startswith('"')]
     return arguments_text("".join(pieces or values[-1:]).encode(errors="replace").decode())
