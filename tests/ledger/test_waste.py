@@ -302,6 +302,24 @@ def test_replies_cut_at_the_callers_own_limit():
     assert wasted(cut(0, "", limit=16, reasoning=16)) == []
 
 
+def cut_claude(second, request, plain=0, write=0):
+    reply = answer(plain, write, said=" ".join(map(str, range(250)))) | {"stop_reason": "max_tokens"}
+    reply["usage"]["output_tokens"] = 500
+    return grader().grade(wire.exchange("anthropic_messages", reply, request, **timed(second)))
+
+
+def test_a_prompt_that_was_asked_again_is_not_also_an_uncached_one():
+    calls = cut_claude(0, asked("Why?"), 10_000), claude(10, asked("Why?", max_tokens=900), 10_000)
+    assert wasted(*calls) == [("cut_and_asked_again", 1, (10_000 * INPUT + 500 * OUTPUT) / M)]
+
+
+@pytest.mark.parametrize(("second", "usage", "rate"), [(10, {"read": 10_000}, READ), (900, {"write": 10_000}, WRITE)])
+def test_a_cut_calls_write_is_no_waste_if_the_next_call_would_have_had_to_make_it(second, usage, rate):
+    first = cut_claude(0, asked("Why?", marked=True), write=10_000)
+    again = claude(second, asked("Why?", marked=True, max_tokens=900), **usage)
+    assert wasted(first, again) == [("cut_and_asked_again", 1, (10_000 * rate + 500 * OUTPUT) / M)]
+
+
 def test_a_loss_that_only_a_later_call_shows_is_not_also_avoidable():
     first, again = (replace(call, charge=Charge(call.cost_usd), operation_id="one") for call in (plain(0), plain(10)))
     totals = receipt_of(first, again).totals

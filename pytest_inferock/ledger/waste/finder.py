@@ -88,13 +88,15 @@ class WasteFinder:
         if claim:
             self._claim(call, claim)
             taken = claim.usd
+        # With a higher limit there would have been one call, which cannot read its own write.
+        again = self._cut_texts.replaces(asked, at)
         if asked.cache:
-            taken += self._add_cacheable(call, asked.cache, at, counts=not taken)
-        if asked.cut or self._cut_texts.waiting:
+            taken += self._add_cacheable(call, asked.cache, at, counts=not (taken or again))
+        if asked.cut == "text":
             self._cut_texts.add(call, asked, at, taken)
 
     def _add_cacheable(self, call: Call, cache: Cacheable, at: datetime, *, counts: bool) -> Decimal:
-        """Gives what it claims now. It does not count if the whole call is claimed already."""
+        """Gives what it claims now. It does not count if its prompt is claimed whole already."""
         resent = self._writes.note_use(call, cache, at)
         claim, writer = self._uncached.add(call, cache, at, resent=resent) if counts else (None, None)
         if writer:
@@ -111,7 +113,8 @@ class WasteFinder:
     def _claim(self, call: Call, claim: Claim) -> None:
         # Only these let other calls show a loss, or a possible one, in this call.
         may_lose = call.recount or call.charge or call.prefix or call.failure
-        if claim.cause.kind == "uncached_prefix" or (claim.usd and may_lose):
+        wrote = call.usage and call.usage.cache_write and claim.is_whole
+        if claim.cause.kind == "uncached_prefix" or (claim.usd and (may_lose or wrote)):
             self._holding.append((call, claim))
             if len(self._holding) >= _HELD_IN_MEMORY:
                 self._move_to_disk()
@@ -125,6 +128,8 @@ class WasteFinder:
 
     def _count(self, call: Call, claim: Claim) -> None:
         left = (call.cost_usd or ZERO) - claim.taken_usd
+        if claim.is_whole:
+            left -= self._writes.needed_usd(call)
         for found in call.signals:
             left -= (found.money_loss_usd or ZERO) + (found.possible_loss_usd or ZERO)
         usd = max(ZERO, min(claim.usd, left))

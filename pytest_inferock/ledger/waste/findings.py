@@ -40,6 +40,11 @@ class Claim(Struct, frozen=True, gc=False):
     # What another finding has already claimed of this call.
     taken_usd: Decimal = ZERO
 
+    @property
+    def is_whole(self) -> bool:
+        """The call need not have been made."""
+        return not self.tokens
+
 
 def marker_change(words: str, call: Call) -> str:
     """The advice, in the terms of the call's format."""

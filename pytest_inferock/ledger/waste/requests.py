@@ -78,18 +78,22 @@ class CutTexts:
         # By prompt.
         self.waiting: dict[str, tuple[Call, datetime, Decimal]] = {}
 
-    def add(self, call: Call, asked: Asked, at: datetime, taken_usd: Decimal) -> None:
+    def replaces(self, asked: Asked, at: datetime) -> bool:
+        """Take any call. True if it got the whole reply to a prompt whose text was cut."""
         if earlier := self.waiting.pop(asked.prompt, None):
             cut, cut_at, taken = earlier
             other_limit = cut.asked and cut.asked.request != asked.request
             if other_limit and not asked.cut and at - cut_at < _KEPT:
                 self._claim(cut, Claim(_ASKED_AGAIN, cut.cost_usd or ZERO, taken_usd=taken))
-            else:
-                self._list(cut)
-        if asked.cut == "text":
-            self.waiting[asked.prompt] = call, at, taken_usd
-            if len(self.waiting) > MOST_REQUESTS // 10:
-                self._list(self.waiting.pop(next(iter(self.waiting)))[0])
+                return True
+            self._list(cut)
+        return False
+
+    def add(self, call: Call, asked: Asked, at: datetime, taken_usd: Decimal) -> None:
+        """Take a cut text, after `replaces`."""
+        self.waiting[asked.prompt] = call, at, taken_usd
+        if len(self.waiting) > MOST_REQUESTS // 10:
+            self._list(self.waiting.pop(next(iter(self.waiting)))[0])
 
     def close(self) -> None:
         for call, _, _ in self.waiting.values():

@@ -5,11 +5,12 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 from heapq import heappop, heappush
 from operator import eq
 from sys import maxsize
 
-from pytest_inferock.core.money import MILLION
+from pytest_inferock.core.money import MILLION, ZERO
 from pytest_inferock.ledger.lifetimes import widest_span
 from pytest_inferock.ledger.waste.findings import Cause, Claim, marker_change
 from pytest_inferock.ledger.waste.rates import paid_rates
@@ -57,6 +58,8 @@ class UnreadWrites:
         self._marked: Recent[tuple[int, datetime, str]] = Recent(MOST_WRITES)
         # By model and start: the number and size of each uncertain read that no later one has passed.
         self._reads: Recent[list[tuple[int, int]]] = Recent(MOST_WRITES)
+        # By model and start: the time of the latest read of any kind, the size of the largest, and its rate.
+        self._last_read: Recent[tuple[datetime, int, Decimal]] = Recent(MOST_WRITES)
 
     def note_use(self, call: Call, cache: Cacheable | None, at: datetime) -> bool:
         """Take any call that may have read. True if it sent a marked prefix again within its lifetime."""
@@ -73,6 +76,10 @@ class UnreadWrites:
                     self.open.pop(sender, None)
         if cache and cache.marked and call.usage and (tokens := read + call.usage.cache_write):
             self._marked.put(cache.marked, (tokens, _expiry(call, cache, at), call.id))
+        if read and cache and call.price:
+            key = _key(call, cache.start)
+            most = max(read, last[1]) if (last := self._last_read.get(key)) else read
+            self._last_read.put(key, (at, most, call.price.rate("cache_read") or ZERO))
         if read and not certain and self.open:
             self._note_read(_key(call, cache.start if cache else ""), read)
         return resent
@@ -102,6 +109,15 @@ class UnreadWrites:
         for write in self.open.values():
             if write.changed or (last_at and write.expires <= last_at):
                 self._judge(write)
+
+    def needed_usd(self, call: Call) -> Decimal:
+        """Once every call is in: what a later one would have paid on top to write what this one wrote for it."""
+        cache, usage, at = call.asked and call.asked.cache, call.usage, call.started_at
+        if not (cache and usage and at and (last := self._last_read.get(_key(call, cache.start)))):
+            return ZERO
+        (read_at, most, rate), rates = last, paid_rates(call)
+        tokens = min(usage.cache_write, most - usage.cache_read)
+        return tokens * (rates.write - rate) / MILLION if rates and read_at > at and tokens > 0 else ZERO
 
     def _settle(self, now: datetime) -> None:
         while self._due and self._due[0][0] <= now:
