@@ -90,7 +90,7 @@ def _prefix(case: Case, parts: Parts, usage: Usage, prices: PriceBook) -> Prefix
     # Later turns can drop the reasoning from an earlier prefix, which the model then sees changed.
     markers = parts.markers[-1 if case.request.reasoning else -_MOST_MARKERS :]
     return Prefix(
-        tuple(parts.hash(marker.place, b"%d" % marker.seconds) for marker in markers),
+        tuple(parts.hash(marker.place, b"%d%b" % (marker.seconds, parts.end_user)) for marker in markers),
         markers[-1].seconds,
         family_by_name(case.call.model or "") == "claude",
         _rates(case, prices)[0] if usage.cache_write else None,

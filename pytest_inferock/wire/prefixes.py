@@ -17,9 +17,12 @@ from pytest_inferock.wire.contents import Contents, digest_of, items_of, members
 
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGE_FIELDS = ("messages", "input", "contents")
+# These say who asked, and change no reply.
+_END_USER = ("user", "safety_identifier")
+_BOOKKEEPING = (*_END_USER, "metadata", "requestMetadata", "store")
 # Any other field may be part of what is cached, so a change in it makes another prefix.
 _NEVER_CACHED = {
-    *("max_tokens", "max_completion_tokens", "max_output_tokens", "inferenceConfig", "requestMetadata", "metadata"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "inferenceConfig"),
     *("stream", "stream_options", "temperature", "top_p", "top_k", "stop", "stop_sequences"),
     *("generationConfig", "generation_config", "cache_control"),
 }
@@ -102,7 +105,10 @@ class Parts:
         if "cache_control" in fields and (seconds := _seconds(b"cache_control", bytes(fields["cache_control"]))):
             self.markers.append(Marker(self.end, seconds))
 
+        # A provider may send each end user's requests to another machine's cache.
+        self.end_user = b"".join(fields.get(name, b"") for name in _END_USER)
         written = {name: b'"%b":%b' % (name.encode(), raw) for name, raw in sorted(fields.items())}
+        written = {name: text for name, text in written.items() if name not in _BOOKKEEPING}
         self.settings = b",".join(text for name, text in written.items() if name not in _NEVER_CACHED)
         self.options = b",".join(text for name, text in written.items() if name in _NEVER_CACHED)
         self._scope = digest_of(msgspec.json.encode(scope) + self.settings)

@@ -162,10 +162,10 @@ def test_reasoning_stays_in_the_prefix_only_until_the_next_question(kind, reads)
     assert sum(calls for _, calls, _ in wasted(turn(2), turn(3), turn(4))) == reads
 
 
-def openai(second, model, **details):
+def openai(second, model, ask=None, **details):
     usage = {"prompt_tokens": 10_000, "completion_tokens": 1, "prompt_tokens_details": details}
     messages = [{"role": "system", "content": RULES}, {"role": "user", "content": f"{second}?"}]
-    return plain(second, model=model, usage=usage, ask={"messages": messages})
+    return plain(second, model=model, usage=usage, ask={"messages": messages} | (ask or {}))
 
 
 def test_openais_own_breakpoint_misses_a_shared_prefix_and_each_token_counts_once():
@@ -173,6 +173,14 @@ def test_openais_own_breakpoint_misses_a_shared_prefix_and_each_token_counts_onc
     tokens = calls[0].asked.cache.points[0].tokens
     assert 9800 < tokens < 10_000
     assert wasted(*calls, plain(9000)) == [("uncached", 2, 2 * tokens * (Decimal("0.125") - Decimal("0.01")) / M)]
+
+
+@pytest.mark.parametrize("field", ["user", "safety_identifier"])
+def test_who_asked_is_no_part_of_a_prompt(field):
+    calls = [openai(second, "gpt-6-luna", {field: f"u{second}"}, cache_write_tokens=10_000) for second in (10, 20)]
+    assert [(what, count) for what, count, _ in wasted(*calls)] == [("uncached", 1)]
+    first, again = (plain(n, ask={field: f"u{n}", "metadata": {"trace": f"{n}"}}) for n in (0, 10))
+    assert wasted(first, again) == [("repeated", 1, again.cost_usd)]
 
 
 def test_what_could_not_be_checked_is_said():

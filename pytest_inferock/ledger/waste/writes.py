@@ -26,7 +26,12 @@ _SAME_SIZE = 0.02
 # OpenAI's lifetime is only the least that it keeps a prefix for.
 _LONGER = {"openai": timedelta(hours=24)}
 # As in an outline.
-_NAMES = ("the settings", "the tools", "the system prompt", *(f"message {n + 1}" for n in range(OUTLINED_MESSAGES)))
+_NAMES = (
+    "the key or settings",
+    "the tools",
+    "the system prompt",
+    *(f"message {n + 1}" for n in range(OUTLINED_MESSAGES)),
+)
 _FIRST_MESSAGE = SYSTEM + 2
 
 
