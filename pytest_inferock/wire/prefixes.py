@@ -32,8 +32,14 @@ _MARKER_KINDS = (b'"ephemeral"', b'"default"', b'"explicit"')
 _TOOL_RESULTS = (b'"tool_result"', b'"toolResult"', b'"function_call_output"', b'"tool_call_id"')
 _COMMA = re.compile(rb"\s*,\s*")
 _TEMPERATURE = re.compile(rb'"temperature"\s*:\s*(\d+(?:\.\d+)?)')
-# Each byte becomes "a" for a letter, stays a space, or becomes ".".
-_LETTERS = bytes(97 if bytes([byte]).isalpha() else byte if byte == 32 else 46 for byte in range(256))
+# What starts a character in UTF-8: "a" for an alphabet's letter, and "c" for Chinese, Japanese or Korean.
+_KINDS = {
+    b" ": b" ",
+    b"a": bytes((*range(65, 91), *range(97, 123), *range(0xC3, 0xE2))),
+    b"c": bytes(range(0xE3, 0xEE)),
+}
+_LETTERS = b"".join(next((kind for kind in _KINDS if byte in _KINDS[kind]), b".") for byte in range(256))
+_ESCAPED_CJK = re.compile(rb"\\u[3-9a-cA-C]")
 
 
 class _Item(Struct):
@@ -132,12 +138,12 @@ class Parts:
         return sum(map(len, self._parts[: place.part])) + place.offset
 
     def words(self, places: list[Place]) -> Iterator[int]:
-        """How many words follow a space before each of these places, which are in order."""
+        """How many words come before each of these places, which are in order."""
         total, at = 0, Place(0, 0)
         for place in places:
             for number in range(at.part, place.part + 1):
                 start, end = at.offset if number == at.part else 0, place.offset if number == place.part else None
-                total += self._parts[number][start:end].translate(_LETTERS).count(b" a")
+                total += _words(self._parts[number][start:end])
             at = place
             yield total
 
@@ -185,6 +191,16 @@ class Parts:
         found += [(last_end, seconds)] if seconds else []
         self.markers += (Marker(Place(number, end), lasts, end == last_end) for end, lasts in found)
         return bytes(kept)
+
+
+def _words(text: bytes) -> int:
+    """Those that follow a space. In a script with no spaces, two characters make at least one token."""
+    kinds = text.translate(_LETTERS)
+    words, characters = kinds.count(b" a"), kinds.count(b"c")
+    if b"\\u" in text:
+        words += text.count(b" \\u0")
+        characters += len(_ESCAPED_CJK.findall(text))
+    return words + characters // 2
 
 
 def _starts(raw: Raw, start: bytes) -> bool:

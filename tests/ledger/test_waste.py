@@ -202,6 +202,17 @@ def test_the_estimate_allows_for_what_a_provider_adds_about_tools_and_for_media(
     assert claude(0, request, 10_000).asked.cache.points[0].tokens == len(RULES.split()) - 1
 
 
+@pytest.mark.parametrize("escaped", [False, True])
+@pytest.mark.parametrize("words", ["返品は三十日以内です", " ναι" * 5])
+def test_a_prompt_in_another_script_is_sized_though_the_question_is_long(words, escaped):
+    def call(second):
+        request = asked(f"{second}{words * 400}", system=words * 1000)
+        body = json.dumps(request, ensure_ascii=escaped).encode()
+        return grader().grade(wire.exchange("anthropic_messages", answer(10_000), body, **timed(second)))
+
+    assert wasted(call(0), call(10)) == [("uncached", 1, 5000 * (INPUT - READ - (WRITE - INPUT)) / M)]
+
+
 def test_bedrock_converse():
     def call(second):
         request = {"system": [{"text": RULES}], "messages": [{"role": "user", "content": [{"text": f"{second}?"}]}]}
