@@ -53,7 +53,8 @@ def note_prompt(case: Case, prices: PriceBook) -> None:
     if not (marked or own):
         return
     rule = cache_rule(call.provider, call.route, call.model or "") if own and comparable else None
-    rule = rule if rule and usage.input >= rule.least_tokens else None
+    # Our minimum can be above the provider's own.
+    rule = rule if rule and (usage.input >= rule.least_tokens or usage.cache_write or usage.cache_read) else None
     try:
         split = marked or rule is not None
         scope = _scope(case, cached=split)

@@ -240,6 +240,11 @@ def test_writes_that_are_never_read_name_the_part_that_changed(part, request_at)
     assert str(found.what).endswith(f"{part}.")
 
 
+def test_a_write_counts_though_it_is_shorter_than_the_minimum_that_we_assume():
+    write = claude(0, asked("A", marked=True), write=2000)
+    assert wasted(write, plain(400)) == [("unread", 1, 2000 * (WRITE - INPUT) / M)]
+
+
 def test_a_write_is_unread_only_once_its_lifetime_is_over_and_nothing_can_have_read_it():
     write, unread = claude(0, asked("A", marked=True), write=10_000), 10_000 * (WRITE - INPUT) / M
     assert wasted(write, plain(100)) == []
