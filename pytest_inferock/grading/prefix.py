@@ -111,8 +111,8 @@ def _sampling(case: Case, parts: Parts) -> Sampling | None:
 def _cacheable(case: Case, parts: Parts, usage: Usage, rule: CacheRule, prices: PriceBook) -> Cacheable:
     request, previous = case.request, parts.previous_turn()
     marks = [parts.end_of(place.part) if closes else place for place, _, closes in parts.markers]
-    if not marks and rule.marks_the_end and b'"explicit"' not in parts.settings:
-        marks = [parts.end]
+    if rule.marks_the_end and b'"explicit"' not in parts.settings and parts.end not in marks:
+        marks.append(parts.end)
     start = next(iter(request.tools), None) or "".join(request.texts[:1])[:64]
     found = Cacheable(
         case.hasher.short(start.encode(errors="replace"), 4),
@@ -132,9 +132,9 @@ def _cacheable(case: Case, parts: Parts, usage: Usage, rule: CacheRule, prices: 
 def _unmarked_points(
     case: Case, parts: Parts, marks: list[Place], previous: Place | None, usage: Usage, least: int
 ) -> tuple[Point, ...]:
-    """Those before the markers if nothing was read, and those well past markers that worked.
+    """If nothing was read, those up to the first marker that is long enough. And those well past markers that worked.
 
-    A miss at a marker is not the caller's doing.
+    A miss at that marker is not the caller's doing, so it is a point too, with all of its tokens cached.
     """
     body, cached = case.request.body, usage.cache_read + usage.cache_write
     has_rest = bool(marks and cached) and usage.input - cached >= least
@@ -145,13 +145,21 @@ def _unmarked_points(
     # A new question drops the reasoning before it, and so changes the prefix. A tool's result does not.
     if reasoned and not parts.ends_with_tool_result():
         places = [place for place in places if place.part <= SYSTEM + 1]
-    before = [] if usage.cache_read else [place for place in places if not marks or place < marks[0]]
     after = [place for place in places if place > marks[-1]] if has_rest else []
+    before = [] if usage.cache_read else sorted({*places, *marks}.difference(after))
     sizes = _least_tokens(case, parts, before + after, usage.input, least, by_words=not reasoned)
+    first = next((mark for mark in marks if sizes.get(mark, 0) >= least), None)
+    if first and not cached:
+        return ()
+    if marks and cached and before:
+        sizes[marks[-1]], first = cached, first or marks[-1]
+        before = before[: before.index(first) + 1]
     points = []
     for place in before + after:
         tokens, already = sizes.get(place, 0), cached if place in after else 0
-        if tokens - already >= least:
+        if place == first:
+            points.append(Point(parts.hash(place), place.part, tokens, tokens))
+        elif tokens - already >= least:
             points.append(Point(parts.hash(place), place.part, tokens, already))
         elif place == previous:
             # The request that ended there gave a closer estimate.

@@ -33,6 +33,10 @@ class Point(Struct, frozen=True, array_like=True, gc=False):
     # How much of it the request's own markers, which come earlier, did cache.
     cached: int = 0
 
+    @property
+    def is_marked(self) -> bool:
+        return 0 < self.tokens == self.cached
+
 
 class Cacheable(Struct, frozen=True, array_like=True, gc=False):
     """A prompt that is long enough for a cache which the caller controls."""
@@ -47,7 +51,7 @@ class Cacheable(Struct, frozen=True, array_like=True, gc=False):
     # On a write: a tiny hash of its settings and of each of its first parts, and how many parts it marks.
     outline: str = ""
     parts: int = 0
-    # Its unmarked prefixes, shortest first, and dollars per million tokens to read and to write them.
+    # The prefixes that it did not read, shortest first, and dollars per million tokens to read and to write them.
     points: tuple[Point, ...] = ()
     rates: tuple[Decimal, Decimal] | None = None
 

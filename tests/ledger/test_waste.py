@@ -240,6 +240,45 @@ def test_writes_that_are_never_read_name_the_part_that_changed(part, request_at)
     assert str(found.what).endswith(f"{part}.")
 
 
+def test_a_timestamp_after_shared_tools_is_named_and_each_token_counts_once():
+    def call(n):
+        tools = [{"name": "plan", "description": RULES}]
+        return claude(n, asked("Why?", system=[text(f"It is {n}. {RULES}", True)], tools=tools), write=20_000)
+
+    # The tools have 5,999 words after a space.
+    assert wasted(call(0), call(10)) == [
+        ("uncached", 1, 5999 * (WRITE - READ) / M),
+        ("changed", 1, (20_000 - 5999) * (WRITE - INPUT) / M),
+    ]
+
+
+def test_a_marker_on_too_short_a_prefix_hides_nothing():
+    def call(n):
+        request = asked(RULES, system=[text("Be brief.", True)])
+        request["messages"][0]["content"].append(text(f"{n:02}?"))
+        return claude(n, request, 10_000)
+
+    first, second = call(0), call(10)
+    tokens = first.asked.cache.points[-2].tokens
+    assert 9700 < tokens < 10_000
+    assert wasted(first, second) == [("uncached", 1, tokens * (INPUT - READ - (WRITE - INPUT)) / M)]
+
+
+def test_openai_also_writes_what_follows_the_callers_breakpoint():
+    def call(second, **details):
+        system = {"role": "system", "content": [text(RULES) | {"prompt_cache_breakpoint": {"mode": "explicit"}}]}
+        return openai(
+            second, "gpt-6-luna", {"messages": [system, {"role": "user", "content": f"{second}?"}]}, **details
+        )
+
+    first = call(0, cache_write_tokens=10_000)
+    later = (call(second, cached_tokens=9000, cache_write_tokens=1000) for second in (10, 20))
+    # The first write's shared part was read.
+    assert wasted(first, *later) == [("changed", 2, 2 * 1000 * (Decimal("0.125") - Decimal("0.1")) / M)]
+    # A miss at the breakpoint is not the caller's doing.
+    assert wasted(first, call(10, cache_write_tokens=10_000)) == []
+
+
 def test_a_write_counts_though_it_is_shorter_than_the_minimum_that_we_assume():
     write = claude(0, asked("A", marked=True), write=2000)
     assert wasted(write, plain(400)) == [("unread", 1, 2000 * (WRITE - INPUT) / M)]

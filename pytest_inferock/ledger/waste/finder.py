@@ -98,16 +98,15 @@ class WasteFinder:
     def _add_cacheable(self, call: Call, cache: Cacheable, at: datetime, *, counts: bool) -> Decimal:
         """Gives what it claims now. It does not count if its prompt is claimed whole already."""
         resent = self._writes.note_use(call, cache, at)
-        claim, writer = self._uncached.add(call, cache, at, resent=resent) if counts else (None, None)
-        if writer:
-            # With a marker in the right place, that write would have been read.
-            self._writes.open.pop(writer, None)
+        claim, shared = self._uncached.add(call, cache, at, resent=resent) if counts else (None, None)
         if claim:
             self._claim(call, claim)
         if cache.outline:
             # A cut text may yet be claimed whole.
-            alone = counts and not writer and not (call.asked and call.asked.cut)
+            alone = counts and not (call.asked and call.asked.cut)
             self._writes.add(call, cache, at, resent=resent, counts=alone)
+        if shared:
+            self._writes.spare(shared.tokens, shared.writer, call.id)
         return claim.usd if claim else ZERO
 
     def _claim(self, call: Call, claim: Claim) -> None:

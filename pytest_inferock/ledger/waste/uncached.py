@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from typing import NamedTuple
 
 from pytest_inferock.core.money import MILLION, ZERO
 from pytest_inferock.core.names import Provider
@@ -32,6 +33,13 @@ class _Entry:
     worth_marking: bool = False
 
 
+class Shared(NamedTuple):
+    """A prefix that an earlier call sent too. With a marker there, that call's write would have been read."""
+
+    writer: str
+    tokens: int
+
+
 class Uncached:
     """Fed in time order. Only at the end is it known what the writes would have cost, so claims go through `net`."""
 
@@ -40,8 +48,8 @@ class Uncached:
         # By provider, model and part: what the writes would have cost on top.
         self._premiums: defaultdict[tuple[Provider, str | None, str], Decimal] = defaultdict(Decimal)
 
-    def add(self, call: Call, cache: Cacheable, at: datetime, *, resent: bool) -> tuple[Claim | None, str | None]:
-        """What a read would have saved, and the earlier call whose write it would have needed.
+    def add(self, call: Call, cache: Cacheable, at: datetime, *, resent: bool) -> tuple[Claim | None, Shared | None]:
+        """What a read would have saved, and the longest prefix that it could have read.
 
         If a marked prefix was `resent`, only what lies past it can be the caller's waste.
         """
@@ -56,7 +64,7 @@ class Uncached:
             return rates.write if written >= point.tokens and not point.cached else rates.input
 
         claim, tokens_read = None, 0
-        if hit:
+        if hit and not hit[0].is_marked:
             point, entry = hit
             entry.worth_marking = True
             tokens_read = entry.tokens = min(max(entry.tokens, point.tokens), call.usage.input)
@@ -87,7 +95,8 @@ class Uncached:
                 kept.ready, kept.writer = end, call.id
             kept.expires = sure_until(start, cache.seconds)
             self._entries.put(point.hash, kept)
-        return claim, next((entry.writer for point, entry in reversed(live) if not point.cached), None)
+        shared = (entry for point, entry in reversed(live) if point.is_marked or not point.cached)
+        return claim, next((Shared(entry.writer, entry.tokens) for entry in shared), None)
 
     def net(self, call: Call, claim: Claim) -> Claim | None:
         """Once every call is in: the claim, less the writes that no earlier claim has paid for."""

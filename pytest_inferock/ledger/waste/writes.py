@@ -23,6 +23,8 @@ MOST_WRITES = 10_000
 _COMPARED = 8
 _MOST_READS = 64
 _SAME_SIZE = 0.02
+# A shared prefix's size is an estimate, and may be short by this share of it.
+_ESTIMATE_SHORT_BY = 0.25
 # OpenAI's lifetime is only the least that it keeps a prefix for.
 _LONGER = {"openai": timedelta(hours=24)}
 # As in an outline.
@@ -47,6 +49,8 @@ class _Write:
     continued: bool
     changed: str = ""
     likeness: int = -1
+    # Its first tokens, which a marker in the right place would have let other calls share.
+    spared: int = 0
 
 
 class UnreadWrites:
@@ -109,6 +113,10 @@ class UnreadWrites:
         self._latest.append(write)
         heappush(self._due, (write.expires + _LONGER.get(call.provider, timedelta()), write.number, call.id))
 
+    def spare(self, tokens: int, *call_ids: str) -> None:
+        for write in filter(None, map(self.open.get, call_ids)):
+            write.spared = max(write.spared, tokens)
+
     def close(self, last_at: datetime | None) -> None:
         """A write that outlasts the recording may yet be read, unless its prompt was seen to change."""
         for write in self.open.values():
@@ -152,8 +160,13 @@ class UnreadWrites:
 
     def _judge(self, write: _Write) -> None:
         usage, rates = write.usage, paid_rates(write.call)
-        unread = usage.cache_write - max(0, self._most_read_since(write) - usage.cache_read)
-        if unread > 0 and rates and rates.write > rates.input and (write.changed or not write.continued):
+        unread = usage.cache_write - max(write.spared, self._most_read_since(write) - usage.cache_read)
+        if (
+            unread > write.spared * _ESTIMATE_SHORT_BY
+            and rates
+            and rates.write > rates.input
+            and (write.changed or not write.continued)
+        ):
             words = "changed" if write.changed else "unread"
             change = marker_change(words, write.call)
             cause = Cause("unread_cache_write", words, "unread", change, write.changed, rates.write, rates.input)
