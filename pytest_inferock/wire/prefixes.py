@@ -6,6 +6,7 @@ Bytes are hashed as they were sent, less their cache markers, which move on with
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from math import log
 from typing import NamedTuple
 
 import msgspec
@@ -30,6 +31,9 @@ _NEVER_CACHED = {
 _MARKER = re.compile(rb'"(cache_control|cachePoint|prompt_cache_breakpoint)"\s*:\s*(null|\{[^{}]*\})')
 _MARKER_KINDS = (b'"ephemeral"', b'"default"', b'"explicit"')
 _TOOL_RESULTS = (b'"tool_result"', b'"toolResult"', b'"function_call_output"', b'"tool_call_id"')
+# Cuts inside a long text lie at the powers of this, so that texts of unequal length are cut at the same places.
+_CUT_RATIO = 1.25
+_CUTS = 3
 _COMMA = re.compile(rb"\s*,\s*")
 _TEMPERATURE = re.compile(rb'"temperature"\s*:\s*(\d+(?:\.\d+)?)')
 # What starts a character in UTF-8: "a" for an alphabet's letter, and "c" for Chinese, Japanese or Korean.
@@ -170,6 +174,11 @@ class Parts:
         places = {self.end_of(part) for part in (TOOLS, SYSTEM, *between, last) if part <= last}
         places.update(Place(SYSTEM, end) for _, end in _blocks(self._parts[SYSTEM])[:-1][:1])
         places.update(Place(last, end) for _, end in _blocks(self._parts[last])[-2:-1])
+        # A template, or a document, is often in one string with what changes.
+        for part in (SYSTEM,) if previous_turn else (SYSTEM, last):
+            if (size := len(self._parts[part])) > self.size(self.end) / 2:
+                longest = int(log(size, _CUT_RATIO))
+                places.update(Place(part, int(_CUT_RATIO ** (longest - n))) for n in range(_CUTS))
         return {place for place in places if place.offset}
 
     def _unmarked(self, number: int, part: bytes) -> bytes:

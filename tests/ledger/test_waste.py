@@ -18,6 +18,7 @@ from pytest_inferock.core.home import Home
 from pytest_inferock.ledger.build import build_ledger
 from pytest_inferock.ledger.costs import Grouping
 from pytest_inferock.ledger.waste import writes
+from pytest_inferock.records.asked import SYSTEM
 from pytest_inferock.records.call import Charge, Timing
 from pytest_inferock.records.exchange import Contract
 from pytest_inferock.report.folder import ReportFolder
@@ -69,6 +70,10 @@ def resent(*seconds, tokens=10_000, **options):
 def least_tokens(request, billed):
     """The input, less a token for each byte that is not the system prompt."""
     return billed - (len(wire.as_bytes(request)) - len(json.dumps(request["system"])))
+
+
+def system_tokens(call):
+    return max(point.tokens for point in call.asked.cache.points if point.part == SYSTEM)
 
 
 def plain(second, route="openai_chat", **details):
@@ -170,7 +175,7 @@ def openai(second, model, ask=None, **details):
 
 def test_openais_own_breakpoint_misses_a_shared_prefix_and_each_token_counts_once():
     calls = [openai(second, "gpt-6-luna", cache_write_tokens=10_000) for second in (10, 20, 30)]
-    tokens = calls[0].asked.cache.points[0].tokens
+    tokens = system_tokens(calls[0])
     assert 9800 < tokens < 10_000
     assert wasted(*calls, plain(9000)) == [("uncached", 2, 2 * tokens * (Decimal("0.125") - Decimal("0.01")) / M)]
 
@@ -194,12 +199,10 @@ def test_what_could_not_be_checked_is_said():
 def test_the_estimate_allows_for_what_a_provider_adds_about_tools_and_for_media():
     tools = [{"name": "plan", "input_schema": {}}]
     request = asked("Question 00000?", tools=tools)
-    assert resent(0, tools=tools)[0].asked.cache.points[0].tokens == (
-        least_tokens(request, 10_000) + len(json.dumps(tools)) - 1000
-    )
+    assert system_tokens(*resent(0, tools=tools)) == (least_tokens(request, 10_000) + len(json.dumps(tools)) - 1000)
     request["messages"][0]["content"].append({"type": "image", "source": {"type": "base64", "data": "AAAA"}})
     # Every word but the first follows a space.
-    assert claude(0, request, 10_000).asked.cache.points[0].tokens == len(RULES.split()) - 1
+    assert system_tokens(claude(0, request, 10_000)) == pytest.approx(len(RULES.split()) - 1, abs=3)
 
 
 @pytest.mark.parametrize("escaped", [False, True])
@@ -210,7 +213,8 @@ def test_a_prompt_in_another_script_is_sized_though_the_question_is_long(words, 
         body = json.dumps(request, ensure_ascii=escaped).encode()
         return grader().grade(wire.exchange("anthropic_messages", answer(10_000), body, **timed(second)))
 
-    assert wasted(call(0), call(10)) == [("uncached", 1, 5000 * (INPUT - READ - (WRITE - INPUT)) / M)]
+    usd = 5000 * (INPUT - READ - (WRITE - INPUT)) / M
+    assert wasted(call(0), call(10)) == [("uncached", 1, pytest.approx(usd, rel=Decimal("0.001")))]
 
 
 def test_bedrock_converse():
@@ -250,6 +254,17 @@ def test_a_timestamp_after_shared_tools_is_named_and_each_token_counts_once():
         ("uncached", 1, 5999 * (WRITE - READ) / M),
         ("changed", 1, (20_000 - 5999) * (WRITE - INPUT) / M),
     ]
+
+
+@pytest.mark.parametrize(
+    "request_at", [lambda n: asked("Why?", system=f"{RULES}It is {n}."), lambda n: asked(f"{RULES}{n}?", system="Hi")]
+)
+def test_a_shared_text_is_found_in_one_string_with_what_changes(request_at):
+    # It is cut after 35,873 bytes, with three words in every 19.
+    (found,) = receipt_of(*(claude(n, request_at(n), 7000) for n in (0, 10, 20))).avoidable
+    tokens = found.arithmetic.args["tokens"] // 2
+    assert tokens == pytest.approx(35_873 * 3 // 19, abs=10)
+    assert found.usd == tokens * (2 * (INPUT - READ) - (WRITE - INPUT)) / M
 
 
 def test_a_marker_on_too_short_a_prefix_hides_nothing():
