@@ -294,6 +294,15 @@ def test_openai_also_writes_what_follows_the_callers_breakpoint():
     assert wasted(first, call(10, cache_write_tokens=10_000)) == []
 
 
+def test_parallel_calls_write_one_prefix_several_times():
+    calls = [claude(n, asked(f"{n}?", system=[text(RULES, True)]), write=10_000) for n in (0, 0.5, 1, 10)]
+    # The first ended after 2 seconds, so the last one's miss is not the caller's doing.
+    (found,) = receipt_of(*calls).avoidable
+    assert (found.calls, found.usd) == (2, 2 * 10_000 * (WRITE - INPUT) / M)
+    assert "first request finish" in str(found.change)
+    assert wasted(*(replace(call, timing=None) for call in calls)) == []
+
+
 def test_a_write_counts_though_it_is_shorter_than_the_minimum_that_we_assume():
     write = claude(0, asked("A", marked=True), write=2000)
     assert wasted(write, plain(400)) == [("unread", 1, 2000 * (WRITE - INPUT) / M)]

@@ -65,6 +65,8 @@ class UnreadWrites:
         self._number = 0
         # By marked prefix: the tokens that are cached up to there, until when, and the call that last sent it.
         self._marked: Recent[tuple[int, datetime, str]] = Recent(MOST_WRITES)
+        # By marked prefix: when the call that began to cache it ended. One that starts before then cannot count on it.
+        self._ready: Recent[datetime] = Recent(MOST_WRITES)
         # By model and start: the number and size of each uncertain read that no later one has passed.
         self._reads: Recent[list[tuple[int, int]]] = Recent(MOST_WRITES)
         # By model and start: the time of the latest read of any kind, the size of the largest, and its rate.
@@ -103,6 +105,11 @@ class UnreadWrites:
         for earlier in self._latest:
             if at < earlier.expires and earlier.call.id in self.open and earlier.call.model == call.model:
                 _compare(earlier, write)
+        if cache.marked and call.timing and not call.usage.cache_read:
+            if not resent:
+                self._ready.put(cache.marked, widest_span(call, at)[1])
+            elif counts and at < (self._ready.get(cache.marked) or at):
+                self._charge(call, call.usage.cache_write, "parallel", "warm_first")
         # A prefix that was there to be read, and was written again, is not the caller's doing.
         if not counts or (resent and not call.usage.cache_read):
             return
@@ -159,18 +166,16 @@ class UnreadWrites:
         return max((reads[0][1] for reads in since if reads), default=0)
 
     def _judge(self, write: _Write) -> None:
-        usage, rates = write.usage, paid_rates(write.call)
+        usage = write.usage
         unread = usage.cache_write - max(write.spared, self._most_read_since(write) - usage.cache_read)
-        if (
-            unread > write.spared * _ESTIMATE_SHORT_BY
-            and rates
-            and rates.write > rates.input
-            and (write.changed or not write.continued)
-        ):
+        if unread > write.spared * _ESTIMATE_SHORT_BY and (write.changed or not write.continued):
             words = "changed" if write.changed else "unread"
-            change = marker_change(words, write.call)
-            cause = Cause("unread_cache_write", words, "unread", change, write.changed, rates.write, rates.input)
-            self._claim(write.call, Claim(cause, unread * (rates.write - rates.input) / MILLION, unread))
+            self._charge(write.call, unread, words, marker_change(words, write.call), write.changed)
+
+    def _charge(self, call: Call, tokens: int, what: str, change: str, part: str = "") -> None:
+        if (rates := paid_rates(call)) and rates.write > rates.input:
+            cause = Cause("unread_cache_write", what, "unread", change, part, rates.write, rates.input)
+            self._claim(call, Claim(cause, tokens * (rates.write - rates.input) / MILLION, tokens))
 
 
 def _key(call: Call, start: str) -> str:
