@@ -127,7 +127,8 @@ class WasteFinder:
 
     def _count(self, call: Call, claim: Claim) -> None:
         left = (call.cost_usd or ZERO) - claim.taken_usd
-        if claim.is_whole:
+        # A write that the provider repeated is taken off below, as a possible loss.
+        if claim.is_whole and all(found.code != "CACHE_REWRITTEN" for found in call.signals):
             left -= self._writes.needed_usd(call)
         for found in call.signals:
             left -= (found.money_loss_usd or ZERO) + (found.possible_loss_usd or ZERO)
