@@ -6,6 +6,7 @@ Bytes are hashed as they were sent, less their cache markers, which move on with
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from math import log
 from typing import NamedTuple
 
 import msgspec
@@ -17,9 +18,12 @@ from pytest_inferock.wire.contents import Contents, digest_of, items_of, members
 
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGE_FIELDS = ("messages", "input", "contents")
+# These say who asked, and change no reply.
+_END_USER = ("user", "safety_identifier")
+_BOOKKEEPING = (*_END_USER, "metadata", "requestMetadata", "store")
 # Any other field may be part of what is cached, so a change in it makes another prefix.
 _NEVER_CACHED = {
-    *("max_tokens", "max_completion_tokens", "max_output_tokens", "inferenceConfig", "requestMetadata", "metadata"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "inferenceConfig"),
     *("stream", "stream_options", "temperature", "top_p", "top_k", "stop", "stop_sequences"),
     *("generationConfig", "generation_config", "cache_control"),
 }
@@ -27,10 +31,19 @@ _NEVER_CACHED = {
 _MARKER = re.compile(rb'"(cache_control|cachePoint|prompt_cache_breakpoint)"\s*:\s*(null|\{[^{}]*\})')
 _MARKER_KINDS = (b'"ephemeral"', b'"default"', b'"explicit"')
 _TOOL_RESULTS = (b'"tool_result"', b'"toolResult"', b'"function_call_output"', b'"tool_call_id"')
+# Cuts inside a long text lie at the powers of this, so that texts of unequal length are cut at the same places.
+_CUT_RATIO = 1.25
+_CUTS = 3
 _COMMA = re.compile(rb"\s*,\s*")
 _TEMPERATURE = re.compile(rb'"temperature"\s*:\s*(\d+(?:\.\d+)?)')
-# Each byte becomes "a" for a letter, stays a space, or becomes ".".
-_LETTERS = bytes(97 if bytes([byte]).isalpha() else byte if byte == 32 else 46 for byte in range(256))
+# What starts a character in UTF-8: "a" for an alphabet's letter, and "c" for Chinese, Japanese or Korean.
+_KINDS = {
+    b" ": b" ",
+    b"a": bytes((*range(65, 91), *range(97, 123), *range(0xC3, 0xE2))),
+    b"c": bytes(range(0xE3, 0xEE)),
+}
+_LETTERS = b"".join(next((kind for kind in _KINDS if byte in _KINDS[kind]), b".") for byte in range(256))
+_ESCAPED_CJK = re.compile(rb"\\u[3-9a-cA-C]")
 
 
 class _Item(Struct):
@@ -102,7 +115,10 @@ class Parts:
         if "cache_control" in fields and (seconds := _seconds(b"cache_control", bytes(fields["cache_control"]))):
             self.markers.append(Marker(self.end, seconds))
 
+        # A provider may send each end user's requests to another machine's cache.
+        self.end_user = b"".join(fields.get(name, b"") for name in _END_USER)
         written = {name: b'"%b":%b' % (name.encode(), raw) for name, raw in sorted(fields.items())}
+        written = {name: text for name, text in written.items() if name not in _BOOKKEEPING}
         self.settings = b",".join(text for name, text in written.items() if name not in _NEVER_CACHED)
         self.options = b",".join(text for name, text in written.items() if name in _NEVER_CACHED)
         self._scope = digest_of(msgspec.json.encode(scope) + self.settings)
@@ -126,12 +142,12 @@ class Parts:
         return sum(map(len, self._parts[: place.part])) + place.offset
 
     def words(self, places: list[Place]) -> Iterator[int]:
-        """How many words follow a space before each of these places, which are in order."""
+        """How many words come before each of these places, which are in order."""
         total, at = 0, Place(0, 0)
         for place in places:
             for number in range(at.part, place.part + 1):
                 start, end = at.offset if number == at.part else 0, place.offset if number == place.part else None
-                total += self._parts[number][start:end].translate(_LETTERS).count(b" a")
+                total += _words(self._parts[number][start:end])
             at = place
             yield total
 
@@ -158,6 +174,11 @@ class Parts:
         places = {self.end_of(part) for part in (TOOLS, SYSTEM, *between, last) if part <= last}
         places.update(Place(SYSTEM, end) for _, end in _blocks(self._parts[SYSTEM])[:-1][:1])
         places.update(Place(last, end) for _, end in _blocks(self._parts[last])[-2:-1])
+        # A template, or a document, is often in one string with what changes.
+        for part in (SYSTEM,) if previous_turn else (SYSTEM, last):
+            if (size := len(self._parts[part])) > self.size(self.end) / 2:
+                longest = int(log(size, _CUT_RATIO))
+                places.update(Place(part, int(_CUT_RATIO ** (longest - n))) for n in range(_CUTS))
         return {place for place in places if place.offset}
 
     def _unmarked(self, number: int, part: bytes) -> bytes:
@@ -179,6 +200,16 @@ class Parts:
         found += [(last_end, seconds)] if seconds else []
         self.markers += (Marker(Place(number, end), lasts, end == last_end) for end, lasts in found)
         return bytes(kept)
+
+
+def _words(text: bytes) -> int:
+    """Those that follow a space. In a script with no spaces, two characters make at least one token."""
+    kinds = text.translate(_LETTERS)
+    words, characters = kinds.count(b" a"), kinds.count(b"c")
+    if b"\\u" in text:
+        words += text.count(b" \\u0")
+        characters += len(_ESCAPED_CJK.findall(text))
+    return words + characters // 2
 
 
 def _starts(raw: Raw, start: bytes) -> bool:

@@ -18,6 +18,7 @@ from pytest_inferock.core.home import Home
 from pytest_inferock.ledger.build import build_ledger
 from pytest_inferock.ledger.costs import Grouping
 from pytest_inferock.ledger.waste import writes
+from pytest_inferock.records.asked import SYSTEM
 from pytest_inferock.records.call import Charge, Timing
 from pytest_inferock.records.exchange import Contract
 from pytest_inferock.report.folder import ReportFolder
@@ -69,6 +70,10 @@ def resent(*seconds, tokens=10_000, **options):
 def least_tokens(request, billed):
     """The input, less a token for each byte that is not the system prompt."""
     return billed - (len(wire.as_bytes(request)) - len(json.dumps(request["system"])))
+
+
+def system_tokens(call):
+    return max(point.tokens for point in call.asked.cache.points if point.part == SYSTEM)
 
 
 def plain(second, route="openai_chat", **details):
@@ -162,17 +167,25 @@ def test_reasoning_stays_in_the_prefix_only_until_the_next_question(kind, reads)
     assert sum(calls for _, calls, _ in wasted(turn(2), turn(3), turn(4))) == reads
 
 
-def openai(second, model, **details):
+def openai(second, model, ask=None, **details):
     usage = {"prompt_tokens": 10_000, "completion_tokens": 1, "prompt_tokens_details": details}
     messages = [{"role": "system", "content": RULES}, {"role": "user", "content": f"{second}?"}]
-    return plain(second, model=model, usage=usage, ask={"messages": messages})
+    return plain(second, model=model, usage=usage, ask={"messages": messages} | (ask or {}))
 
 
 def test_openais_own_breakpoint_misses_a_shared_prefix_and_each_token_counts_once():
     calls = [openai(second, "gpt-6-luna", cache_write_tokens=10_000) for second in (10, 20, 30)]
-    tokens = calls[0].asked.cache.points[0].tokens
+    tokens = system_tokens(calls[0])
     assert 9800 < tokens < 10_000
     assert wasted(*calls, plain(9000)) == [("uncached", 2, 2 * tokens * (Decimal("0.125") - Decimal("0.01")) / M)]
+
+
+@pytest.mark.parametrize("field", ["user", "safety_identifier"])
+def test_who_asked_is_no_part_of_a_prompt(field):
+    calls = [openai(second, "gpt-6-luna", {field: f"u{second}"}, cache_write_tokens=10_000) for second in (10, 20)]
+    assert [(what, count) for what, count, _ in wasted(*calls)] == [("uncached", 1)]
+    first, again = (plain(n, ask={field: f"u{n}", "metadata": {"trace": f"{n}"}}) for n in (0, 10))
+    assert wasted(first, again) == [("repeated", 1, again.cost_usd)]
 
 
 def test_what_could_not_be_checked_is_said():
@@ -186,12 +199,22 @@ def test_what_could_not_be_checked_is_said():
 def test_the_estimate_allows_for_what_a_provider_adds_about_tools_and_for_media():
     tools = [{"name": "plan", "input_schema": {}}]
     request = asked("Question 00000?", tools=tools)
-    assert resent(0, tools=tools)[0].asked.cache.points[0].tokens == (
-        least_tokens(request, 10_000) + len(json.dumps(tools)) - 1000
-    )
+    assert system_tokens(*resent(0, tools=tools)) == (least_tokens(request, 10_000) + len(json.dumps(tools)) - 1000)
     request["messages"][0]["content"].append({"type": "image", "source": {"type": "base64", "data": "AAAA"}})
     # Every word but the first follows a space.
-    assert claude(0, request, 10_000).asked.cache.points[0].tokens == len(RULES.split()) - 1
+    assert system_tokens(claude(0, request, 10_000)) == pytest.approx(len(RULES.split()) - 1, abs=3)
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+@pytest.mark.parametrize("words", ["返品は三十日以内です", " ναι" * 5])
+def test_a_prompt_in_another_script_is_sized_though_the_question_is_long(words, escaped):
+    def call(second):
+        request = asked(f"{second}{words * 400}", system=words * 1000)
+        body = json.dumps(request, ensure_ascii=escaped).encode()
+        return grader().grade(wire.exchange("anthropic_messages", answer(10_000), body, **timed(second)))
+
+    usd = 5000 * (INPUT - READ - (WRITE - INPUT)) / M
+    assert wasted(call(0), call(10)) == [("uncached", 1, pytest.approx(usd, rel=Decimal("0.001")))]
 
 
 def test_bedrock_converse():
@@ -219,6 +242,70 @@ def test_writes_that_are_never_read_name_the_part_that_changed(part, request_at)
     # The last may yet be read.
     assert (found.kind, found.calls, found.usd) == ("unread_cache_write", 2, 2 * 10_000 * (WRITE - INPUT) / M)
     assert str(found.what).endswith(f"{part}.")
+
+
+def test_a_timestamp_after_shared_tools_is_named_and_each_token_counts_once():
+    def call(n):
+        tools = [{"name": "plan", "description": RULES}]
+        return claude(n, asked("Why?", system=[text(f"It is {n}. {RULES}", True)], tools=tools), write=20_000)
+
+    # The tools have 5,999 words after a space.
+    assert wasted(call(0), call(10)) == [
+        ("uncached", 1, 5999 * (WRITE - READ) / M),
+        ("changed", 1, (20_000 - 5999) * (WRITE - INPUT) / M),
+    ]
+
+
+@pytest.mark.parametrize(
+    "request_at", [lambda n: asked("Why?", system=f"{RULES}It is {n}."), lambda n: asked(f"{RULES}{n}?", system="Hi")]
+)
+def test_a_shared_text_is_found_in_one_string_with_what_changes(request_at):
+    # It is cut after 35,873 bytes, with three words in every 19.
+    (found,) = receipt_of(*(claude(n, request_at(n), 7000) for n in (0, 10, 20))).avoidable
+    tokens = found.arithmetic.args["tokens"] // 2
+    assert tokens == pytest.approx(35_873 * 3 // 19, abs=10)
+    assert found.usd == tokens * (2 * (INPUT - READ) - (WRITE - INPUT)) / M
+
+
+def test_a_marker_on_too_short_a_prefix_hides_nothing():
+    def call(n):
+        request = asked(RULES, system=[text("Be brief.", True)])
+        request["messages"][0]["content"].append(text(f"{n:02}?"))
+        return claude(n, request, 10_000)
+
+    first, second = call(0), call(10)
+    tokens = first.asked.cache.points[-2].tokens
+    assert 9700 < tokens < 10_000
+    assert wasted(first, second) == [("uncached", 1, tokens * (INPUT - READ - (WRITE - INPUT)) / M)]
+
+
+def test_openai_also_writes_what_follows_the_callers_breakpoint():
+    def call(second, **details):
+        system = {"role": "system", "content": [text(RULES) | {"prompt_cache_breakpoint": {"mode": "explicit"}}]}
+        return openai(
+            second, "gpt-6-luna", {"messages": [system, {"role": "user", "content": f"{second}?"}]}, **details
+        )
+
+    first = call(0, cache_write_tokens=10_000)
+    later = (call(second, cached_tokens=9000, cache_write_tokens=1000) for second in (10, 20))
+    # The first write's shared part was read.
+    assert wasted(first, *later) == [("changed", 2, 2 * 1000 * (Decimal("0.125") - Decimal("0.1")) / M)]
+    # A miss at the breakpoint is not the caller's doing.
+    assert wasted(first, call(10, cache_write_tokens=10_000)) == []
+
+
+def test_parallel_calls_write_one_prefix_several_times():
+    calls = [claude(n, asked(f"{n}?", system=[text(RULES, True)]), write=10_000) for n in (0, 0.5, 1, 10)]
+    # The first ended after 2 seconds, so the last one's miss is not the caller's doing.
+    (found,) = receipt_of(*calls).avoidable
+    assert (found.calls, found.usd) == (2, 2 * 10_000 * (WRITE - INPUT) / M)
+    assert "first request finish" in str(found.change)
+    assert wasted(*(replace(call, timing=None) for call in calls)) == []
+
+
+def test_a_write_counts_though_it_is_shorter_than_the_minimum_that_we_assume():
+    write = claude(0, asked("A", marked=True), write=2000)
+    assert wasted(write, plain(400)) == [("unread", 1, 2000 * (WRITE - INPUT) / M)]
 
 
 def test_a_write_is_unread_only_once_its_lifetime_is_over_and_nothing_can_have_read_it():
@@ -300,6 +387,24 @@ def test_replies_cut_at_the_callers_own_limit():
     assert wasted(cut(0, prose)) == [("cut_in_text", 1, 0)]
     assert wasted(cut(0, prose), plain(10, limit=900)) == [("cut_and_asked_again", 1, cost)]
     assert wasted(cut(0, "", limit=16, reasoning=16)) == []
+
+
+def cut_claude(second, request, plain=0, write=0):
+    reply = answer(plain, write, said=" ".join(map(str, range(250)))) | {"stop_reason": "max_tokens"}
+    reply["usage"]["output_tokens"] = 500
+    return grader().grade(wire.exchange("anthropic_messages", reply, request, **timed(second)))
+
+
+def test_a_prompt_that_was_asked_again_is_not_also_an_uncached_one():
+    calls = cut_claude(0, asked("Why?"), 10_000), claude(10, asked("Why?", max_tokens=900), 10_000)
+    assert wasted(*calls) == [("cut_and_asked_again", 1, (10_000 * INPUT + 500 * OUTPUT) / M)]
+
+
+@pytest.mark.parametrize(("second", "usage", "rate"), [(10, {"read": 10_000}, READ), (900, {"write": 10_000}, WRITE)])
+def test_a_cut_calls_write_is_no_waste_if_the_next_call_would_have_had_to_make_it(second, usage, rate):
+    first = cut_claude(0, asked("Why?", marked=True), write=10_000)
+    again = claude(second, asked("Why?", marked=True, max_tokens=900), **usage)
+    assert wasted(first, again) == [("cut_and_asked_again", 1, (10_000 * rate + 500 * OUTPUT) / M)]
 
 
 def test_a_loss_that_only_a_later_call_shows_is_not_also_avoidable():

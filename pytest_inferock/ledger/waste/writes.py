@@ -5,11 +5,12 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 from heapq import heappop, heappush
 from operator import eq
 from sys import maxsize
 
-from pytest_inferock.core.money import MILLION
+from pytest_inferock.core.money import MILLION, ZERO
 from pytest_inferock.ledger.lifetimes import widest_span
 from pytest_inferock.ledger.waste.findings import Cause, Claim, marker_change
 from pytest_inferock.ledger.waste.rates import paid_rates
@@ -22,10 +23,17 @@ MOST_WRITES = 10_000
 _COMPARED = 8
 _MOST_READS = 64
 _SAME_SIZE = 0.02
+# A shared prefix's size is an estimate, and may be short by this share of it.
+_ESTIMATE_SHORT_BY = 0.25
 # OpenAI's lifetime is only the least that it keeps a prefix for.
 _LONGER = {"openai": timedelta(hours=24)}
 # As in an outline.
-_NAMES = ("the settings", "the tools", "the system prompt", *(f"message {n + 1}" for n in range(OUTLINED_MESSAGES)))
+_NAMES = (
+    "the key or settings",
+    "the tools",
+    "the system prompt",
+    *(f"message {n + 1}" for n in range(OUTLINED_MESSAGES)),
+)
 _FIRST_MESSAGE = SYSTEM + 2
 
 
@@ -41,6 +49,8 @@ class _Write:
     continued: bool
     changed: str = ""
     likeness: int = -1
+    # Its first tokens, which a marker in the right place would have let other calls share.
+    spared: int = 0
 
 
 class UnreadWrites:
@@ -55,8 +65,12 @@ class UnreadWrites:
         self._number = 0
         # By marked prefix: the tokens that are cached up to there, until when, and the call that last sent it.
         self._marked: Recent[tuple[int, datetime, str]] = Recent(MOST_WRITES)
+        # By marked prefix: when the call that began to cache it ended. One that starts before then cannot count on it.
+        self._ready: Recent[datetime] = Recent(MOST_WRITES)
         # By model and start: the number and size of each uncertain read that no later one has passed.
         self._reads: Recent[list[tuple[int, int]]] = Recent(MOST_WRITES)
+        # By model and start: the time of the latest read of any kind, the size of the largest, and its rate.
+        self._last_read: Recent[tuple[datetime, int, Decimal]] = Recent(MOST_WRITES)
 
     def note_use(self, call: Call, cache: Cacheable | None, at: datetime) -> bool:
         """Take any call that may have read. True if it sent a marked prefix again within its lifetime."""
@@ -73,6 +87,10 @@ class UnreadWrites:
                     self.open.pop(sender, None)
         if cache and cache.marked and call.usage and (tokens := read + call.usage.cache_write):
             self._marked.put(cache.marked, (tokens, _expiry(call, cache, at), call.id))
+        if read and cache and call.price:
+            key = _key(call, cache.start)
+            most = max(read, last[1]) if (last := self._last_read.get(key)) else read
+            self._last_read.put(key, (at, most, call.price.rate("cache_read") or ZERO))
         if read and not certain and self.open:
             self._note_read(_key(call, cache.start if cache else ""), read)
         return resent
@@ -87,6 +105,11 @@ class UnreadWrites:
         for earlier in self._latest:
             if at < earlier.expires and earlier.call.id in self.open and earlier.call.model == call.model:
                 _compare(earlier, write)
+        if cache.marked and call.timing and not call.usage.cache_read:
+            if not resent:
+                self._ready.put(cache.marked, widest_span(call, at)[1])
+            elif counts and at < (self._ready.get(cache.marked) or at):
+                self._charge(call, call.usage.cache_write, "parallel", "warm_first")
         # A prefix that was there to be read, and was written again, is not the caller's doing.
         if not counts or (resent and not call.usage.cache_read):
             return
@@ -97,11 +120,24 @@ class UnreadWrites:
         self._latest.append(write)
         heappush(self._due, (write.expires + _LONGER.get(call.provider, timedelta()), write.number, call.id))
 
+    def spare(self, tokens: int, *call_ids: str) -> None:
+        for write in filter(None, map(self.open.get, call_ids)):
+            write.spared = max(write.spared, tokens)
+
     def close(self, last_at: datetime | None) -> None:
         """A write that outlasts the recording may yet be read, unless its prompt was seen to change."""
         for write in self.open.values():
             if write.changed or (last_at and write.expires <= last_at):
                 self._judge(write)
+
+    def needed_usd(self, call: Call) -> Decimal:
+        """Once every call is in: what a later one would have paid on top to write what this one wrote for it."""
+        cache, usage, at = call.asked and call.asked.cache, call.usage, call.started_at
+        if not (cache and usage and at and (last := self._last_read.get(_key(call, cache.start)))):
+            return ZERO
+        (read_at, most, rate), rates = last, paid_rates(call)
+        tokens = min(usage.cache_write, most - usage.cache_read)
+        return tokens * (rates.write - rate) / MILLION if rates and read_at > at and tokens > 0 else ZERO
 
     def _settle(self, now: datetime) -> None:
         while self._due and self._due[0][0] <= now:
@@ -130,13 +166,16 @@ class UnreadWrites:
         return max((reads[0][1] for reads in since if reads), default=0)
 
     def _judge(self, write: _Write) -> None:
-        usage, rates = write.usage, paid_rates(write.call)
-        unread = usage.cache_write - max(0, self._most_read_since(write) - usage.cache_read)
-        if unread > 0 and rates and rates.write > rates.input and (write.changed or not write.continued):
+        usage = write.usage
+        unread = usage.cache_write - max(write.spared, self._most_read_since(write) - usage.cache_read)
+        if unread > write.spared * _ESTIMATE_SHORT_BY and (write.changed or not write.continued):
             words = "changed" if write.changed else "unread"
-            change = marker_change(words, write.call)
-            cause = Cause("unread_cache_write", words, "unread", change, write.changed, rates.write, rates.input)
-            self._claim(write.call, Claim(cause, unread * (rates.write - rates.input) / MILLION, unread))
+            self._charge(write.call, unread, words, marker_change(words, write.call), write.changed)
+
+    def _charge(self, call: Call, tokens: int, what: str, change: str, part: str = "") -> None:
+        if (rates := paid_rates(call)) and rates.write > rates.input:
+            cause = Cause("unread_cache_write", what, "unread", change, part, rates.write, rates.input)
+            self._claim(call, Claim(cause, tokens * (rates.write - rates.input) / MILLION, tokens))
 
 
 def _key(call: Call, start: str) -> str:
