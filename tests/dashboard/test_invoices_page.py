@@ -48,6 +48,10 @@ def test_a_claim_can_be_read_and_downloaded_until_a_corrected_export_replaces_it
 
         page.get_by_role("link", name="Read the claim").click()
         page.get_by_role("heading", name="Billing claim to OpenAI: $4.00").wait_for()
+        assert page.locator("table").last.evaluate("it => it.scrollWidth <= it.clientWidth")
+        page.emulate_media(media="print")
+        assert page.locator("nav:visible, .button:visible").count() == 0
+        page.emulate_media(media="screen")
         claim_url, files = page.url, {}
         for name in ("letter", "CSV"):
             with page.expect_download() as download:

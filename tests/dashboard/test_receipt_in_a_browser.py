@@ -131,3 +131,10 @@ def test_a_cache_that_works_is_good_news(page):
     assert all(words in said for words in ("$0.09", "Not a loss", "Good news", "Verify your invoice"))
     assert "AT_RISK" not in page.content()
     assert "watched-clean" in page.locator("#cache_integrity summary").inner_text()
+
+
+def test_a_long_label_name_leaves_the_amounts_on_screen(page, tmp_path):
+    report_of([make_call(labels={"customer_success_and_revenue_operations": "a"}, cost_usd=Decimal(250_000))], tmp_path)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((tmp_path / "receipt.html").as_uri())
+    assert page.locator(".number:visible").evaluate_all(OFF_SCREEN) == []
