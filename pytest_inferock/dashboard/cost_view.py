@@ -17,7 +17,7 @@ from pytest_inferock.providers.registry import TITLES
 from pytest_inferock.report import wording
 from pytest_inferock.report.charts import round_top, usd_axis
 from pytest_inferock.report.costs import avoidable
-from pytest_inferock.report.view.figures import MONEY_LOSS_MEANING, Remark, possible_bill, possible_loss, spent_meaning
+from pytest_inferock.report.view.figures import Remark, four_figures, possible_loss, spent_meaning
 from pytest_inferock.report.view.spending import Saving, savings
 
 SAVINGS_SHOWN = 10
@@ -82,12 +82,12 @@ class CostView:
 
     def figures(self) -> list[tuple[str, Link, str, list[Remark]]]:
         total, receipt = self.spending.total, self.spending.receipt
-        bill = possible_bill(receipt.totals, running=wording.is_running(receipt))
+        spent, loss, *_ = four_figures(receipt)
         row = self._row("", None, total, {}, (usd, usd, usd))
         return [
-            ("Spent", row.spent, spent_meaning(total.spent.calls, receipt.totals), bill),
-            ("Money loss", row.loss, MONEY_LOSS_MEANING, row.possible_loss),
-            ("Avoidable spend", row.avoidable, "Yours to save, by asking differently.", []),
+            (spent.name, row.spent, spent_meaning(total.spent.calls, receipt.totals), spent.remarks),
+            (loss.name, row.loss, loss.meaning, loss.remarks),
+            ("Avoidable spend", row.avoidable, "Yours to save, by asking differently. Suite runs are not checked.", []),
         ]
 
     def rows(self) -> list[Row]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from pytest_inferock.core.errors import SettingsError
-from pytest_inferock.core.money import PRICING_UNKNOWN
 from pytest_inferock.core.settings import load_settings
 from pytest_inferock.dashboard import call_queries, queries
 from pytest_inferock.dashboard.call_filter import CallFilter
@@ -61,7 +60,6 @@ class Pages:
             problems=list(map(str, self._run.problems)),
             accesses=self._accesses,
             keyless=not any(map(is_usable, self._accesses)),
-            pricing_unknown=PRICING_UNKNOWN,
             findings=findings,
             failed_lines=failed_lines,
         )

@@ -46,8 +46,8 @@ def _blocks(view: View) -> Iterator[str]:
     yield escape(wording.in_a_line(view.facts))
     yield f"**{view.headline}**"
     yield "\n".join(
-        f"- **{figure.name}:** {escape(figure.meaning)}" + "".join(f"\n  - {escape(str(r))}" for r in figure.remarks)
-        for figure in view.figures
+        f"- **{f.name}:** {f.value}. {escape(f.meaning)}" + "".join(f"\n  - {escape(str(r))}" for r in f.remarks)
+        for f in view.figures
     )
     yield escape(" ".join(view.small_print))
     yield from _heading(view.headings["findings"])

@@ -99,7 +99,7 @@ def _summary(view: View) -> Iterator[RenderableType]:
     yield line(wording.in_a_line(view.facts), "dim", indent=0)
     yield Text(f"\n{view.headline}", "bold")
     for figure in view.figures:
-        yield line(f"{figure.name}: {figure.meaning}", "dim")
+        yield line(f"{figure.name}: {figure.value}. {figure.meaning}", "dim")
         yield from (line(str(remark), _TONES[remark.tone], indent=4) for remark in figure.remarks)
     yield from (line(text, "dim") for text in view.small_print)
 

@@ -104,21 +104,12 @@ def checked_line(totals: Totals) -> str:
     return f"{split}: {', '.join(largest)}" if largest else split
 
 
-def figures(totals: Totals) -> list[tuple[str, str]]:
-    """The four headline figures, which are never added."""
-    at_least = "≥ " if totals.lower_bound else ""
-    return [
-        ("spent", at_least + usd(totals.spent_usd)),
-        ("money loss", at_least + usd(totals.money_loss_usd)),
-        ("time loss", duration(totals.time_loss_ms)),
-        ("invoice-check exposure", at_least + usd(totals.exposure_usd)),
-    ]
-
-
 def headline(totals: Totals) -> str:
-    """Its amounts are plain, for tools that read it; a lower bound is said at the end."""
-    line = " · ".join(f"{name} {value.removeprefix('≥ ')}" for name, value in figures(totals))
-    return f"{line} (lower bounds)" if totals.lower_bound else line
+    """The four figures, which are never added. Its amounts are plain, for tools that read it."""
+    return (
+        f"spent {usd(totals.spent_usd)} · money loss {usd(totals.money_loss_usd)} · "
+        f"time loss {duration(totals.time_loss_ms)} · invoice-check exposure {usd(totals.exposure_usd)}"
+    ) + (" (lower bounds)" if totals.lower_bound else "")
 
 
 def section_name(receipt: Receipt, section: ProviderReceipt) -> str:

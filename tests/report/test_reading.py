@@ -17,6 +17,7 @@ from pytest_inferock.report.folder import ReportFolder
 from pytest_inferock.report.report import Report, publish
 from pytest_inferock.store.store import Store
 from tests.support.calls import START, failed_call, make_call, store_run
+from tests.support.costs import UNPRICED
 from tests.support.dashboard import words_of
 from tests.support.receipts import RUN, overbilled, report_of, troubled_calls, with_avoidable
 
@@ -146,3 +147,15 @@ def test_an_axis_ends_near_its_tallest_bar_and_its_ticks_are_exact():
         half = charts.usd_axis(top)(Decimal(top / 2))
         assert float(half[1:].replace(",", "")) == pytest.approx(top / 2)
     assert all(charts.round_top(calls, whole=True) % 2 == 0 for calls in range(1, 200))
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (failed_call("customer", "bad_key"), "Money loss not checked"),
+        (make_call(**UNPRICED), "Spent unknown.*tool.inferock.prices.*Money loss unknown.*exposure unknown"),
+    ],
+)
+def test_a_figure_that_is_not_known_is_in_words_everywhere(tmp_path, call, said):
+    for text in three_texts(report_of([call], tmp_path)):
+        assert re.search(said, text.replace(":", ""))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from pytest_inferock.core.money import usd
+from pytest_inferock.core.money import PRICING_UNKNOWN, usd
 from pytest_inferock.core.settings import DEFAULT_HOURLY_RATE_USD
 from pytest_inferock.core.text import count, duration
 from pytest_inferock.ledger.model import Receipt, Totals
@@ -11,7 +11,6 @@ from pytest_inferock.report import wording
 
 Tone = Literal["plain", "good", "caution", "bad"]
 REFUNDABLE = "likely refundable, not yet claimed"
-MONEY_LOSS_MEANING = "Spend that was overbilled, or paid for a failed reply."
 
 
 class Remark(NamedTuple):
@@ -36,8 +35,11 @@ class Figure:
 
 def four_figures(receipt: Receipt) -> list[Figure]:
     totals = receipt.totals
-    exposure = dict(wording.figures(totals))["invoice-check exposure"]
+    exposure = wording.amount(totals.exposure_usd, lower_bound=totals.lower_bound)
     bill = possible_bill(totals, running=wording.is_running(receipt))
+    if totals.unpriced_calls:
+        how = "later calls are priced once it is under [tool.inferock.prices] in pyproject.toml. Restart any proxy."
+        bill.append(Remark(PRICING_UNKNOWN.capitalize(), how, "caution"))
     untimed = totals.calls and not totals.time_loss_ms and not any(part.latency for part in receipt.providers)
     return [
         Figure("Spent", wording.cost(totals), "plain", spent_meaning(totals.calls, totals), bill),
@@ -45,7 +47,7 @@ def four_figures(receipt: Receipt) -> list[Figure]:
             "Money loss",
             wording.money_loss(totals),
             "bad" if totals.money_loss_usd else "plain",
-            MONEY_LOSS_MEANING,
+            "Spend that was overbilled, or paid for a failed reply.",
             _money(totals),
         ),
         Figure(
