@@ -31,20 +31,19 @@ class ColumnChart:
     # Said above the chart, and along its foot.
     peak: str
     axis: list[str]
-    # Writes a value on the vertical axis. Without it there is none, and `peak` must say how high the chart is.
-    write: Callable[[float], str] | None = None
+    # Writes a value on the vertical axis.
+    write: Callable[[float], str]
     # What the foot measures.
     axis_title: str = ""
 
     @property
     def highest(self) -> float:
-        most = max((column.value for column in self.columns), default=0) or 1
-        return round_top(most, whole=True) if self.write else most
+        return round_top(max((column.value for column in self.columns), default=0) or 1, whole=True)
 
     @property
     def ticks(self) -> list[str]:
         """Of the vertical axis, from the top."""
-        return [self.write(self.highest * share) for share in (1, 0.5, 0)] if self.write else []
+        return [self.write(self.highest * share) for share in (1, 0.5, 0)]
 
 
 def round_top(most: float, *, whole: bool = False) -> float:

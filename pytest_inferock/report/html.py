@@ -16,7 +16,6 @@ from pytest_inferock.core.text import count, duration, printable
 from pytest_inferock.ledger.losses import Loss
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.providers.registry import TITLES
-from pytest_inferock.records.surfaces import SURFACES
 from pytest_inferock.report import charts, wording
 from pytest_inferock.report.explanations import arithmetic, explain
 from pytest_inferock.report.view import figures
@@ -63,8 +62,7 @@ def templates(*more_folders: Path) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(wording=wording, charts=charts, count=count, SURFACES=SURFACES, TITLES=TITLES)
-    environment.globals.update(usd_column=usd_column)
+    environment.globals.update(wording=wording, charts=charts, count=count, TITLES=TITLES, usd_column=usd_column)
     environment.globals.update(view_of=view_of, figures=figures, explain=explain, arithmetic=arithmetic)
     environment.filters.update(usd=usd, exact_usd=exact_usd, duration=duration, text=printable, number="{:,}".format)
     return environment

@@ -159,3 +159,11 @@ def test_an_axis_ends_near_its_tallest_bar_and_its_ticks_are_exact():
 def test_a_figure_that_is_not_known_is_in_words_everywhere(tmp_path, call, said):
     for text in three_texts(report_of([call], tmp_path)):
         assert re.search(said, text.replace(":", ""))
+
+
+def test_calls_outside_any_test_or_label_have_a_row(tmp_path):
+    calls = [make_call(task="test_a", labels={"team": "a"}), make_call(cost_usd=Decimal(7))]
+    text, *others = three_texts(report_of(calls, tmp_path, mode="watch"))
+    for name in ("(no test)", "(no team)"):
+        assert f"$7.0000 1 call {name}" in text
+        assert all(name in other for other in others)

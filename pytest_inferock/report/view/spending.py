@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pytest_inferock.core.money import usd, usd_column
 from pytest_inferock.core.text import count
-from pytest_inferock.ledger.model import Receipt, Spend, WasteKind
+from pytest_inferock.ledger.model import Receipt, Spend, Totals, WasteKind
 from pytest_inferock.ledger.tally import sum_spend
 from pytest_inferock.providers.registry import TITLES
 from pytest_inferock.report import wording
@@ -50,9 +50,12 @@ class Saving:
     answers: list[tuple[str, str]]
 
 
-def spend_table(by: str, rows: list[Spend], most: int = ROWS_SHOWN) -> SpendTable:
-    """`rows` are dearest first. Those past `most` become one, so that the column still adds up."""
+def spend_table(by: str, rows: list[Spend], totals: Totals, most: int = ROWS_SHOWN) -> SpendTable:
+    """`rows` are dearest first. Those past `most` become one, and calls in none another, so the column adds up."""
     shown = rows if len(rows) <= most + 1 else [*rows[:most], sum_spend("(all others)", rows[most:])]
+    if calls := totals.calls - (named := sum_spend("", rows)).calls:
+        rest = {key: getattr(totals, key) - getattr(named, key) for key in ("spent_usd", "mocked_usd", "signals")}
+        shown = [*shown, Spend(name=f"(no {by})", calls=calls, lower_bound=totals.lower_bound, **rest)]
     write, dearest = usd_column(row.spent_usd for row in shown), max((row.spent_usd for row in shown), default=0)
     return SpendTable(
         by,

@@ -80,11 +80,11 @@ def view_of(
         findings=findings.findings(receipt, losses, source, home),
         notices=_notices(receipt),
         savings=spending.savings(receipt),
-        spend=[spending.spend_table(by, found, rows) for by, found in tests if found],
+        spend=[spending.spend_table(by, found, totals, rows) for by, found in tests if found],
         more_costs=more_costs if totals.spent_usd and not of_a_suite else None,
         grid=grid.grid(receipt),
         providers=providers.providers(receipt),
-        further_spend=[spending.spend_table(by, found, rows) for by, found in further if found],
+        further_spend=[spending.spend_table(by, found, totals, rows) for by, found in further if found],
         notes=[
             f"In all: {count(totals.calls, 'call')} · {totals.tokens.input:,} billed tokens in, "
             f"{totals.tokens.output:,} out · {count(totals.signals, 'signal')}",
