@@ -13,7 +13,7 @@ _COUNTED: dict[Booking, str] = {
     "floor": "The whole cost of each call counts as lost (a “floor”).",
     "delta": "Only the overcharge counts as lost (a “delta”).",
     "time": "The extra wait counts as time lost, and no money.",
-    "possible": "It is only a possible loss, and is in none of the four figures.",
+    "possible": "It is only a possible loss: it counts as spent, and not as money loss.",
     "triage": "No money or time counts as lost: it is shown for review (“triage”).",
 }
 _PROSPECTS: dict[Grade, str] = {
@@ -32,11 +32,11 @@ class Explanation:
 
 
 def explain(found: Signal | Finding) -> Explanation:
-    words = _table()[found.code]
-    counted = _COUNTED[found.booking]
+    words = _table()[found.code] | _table().get(f"{found.code}-{found.booking}", {})
+    counted = words.get("counted", _COUNTED[found.booking])
     if found.money_loss_usd:
         counted += " " + _PROSPECTS.get(found.grade, "")
-    elif found.booking in ("floor", "delta"):
+    elif found.booking in ("floor", "delta", "possible") and not found.possible_loss_usd:
         counted = (
             "The amount is unknown until the model has a price."
             if found.grade == "pricing_unknown"

@@ -72,6 +72,9 @@ def test_every_signal_has_its_words(code):
         ({"signals": [signal("TRUNCATED", "triage", "", liability="customer")]}, "Yours. It stopped at the limit"),
         ({"signals": [signal("BILLED_EMPTY", "floor", "")], "mocked": True}, "No money counts as lost"),
         ({"signals": [signal("BILLED_EMPTY", "floor", "")], "cost_usd": None, "price": None}, "amount is unknown"),
+        ({"signals": [signal("BILLED_EMPTY", "possible", "")]}, "possible loss: it counts as spent"),
+        ({"signals": [signal("BILLED_EMPTY", "possible", "")], "cost_usd": Decimal(0)}, "No money counts as lost"),
+        ({"signals": [signal("CHARGE_MISMATCH", "triage", "")]}, "has since credited all of it"),
     ],
 )
 def test_no_claim_is_advised_without_a_proven_loss(tmp_path, fields, said):
@@ -167,3 +170,10 @@ def test_calls_outside_any_test_or_label_have_a_row(tmp_path):
     for name in ("(no test)", "(no team)"):
         assert f"$7.0000 1 call {name}" in text
         assert all(name in other for other in others)
+
+
+def test_a_next_step_fits_whose_fault_it_was(tmp_path):
+    calls = [make_call(signals=[signal("TRUNCATED", "floor", "")]), failed_call("customer", "rate_limit")]
+    for text in three_texts(report_of(calls, tmp_path)):
+        assert "Set an output limit" not in text
+        assert "Whose fault: yours. Send fewer calls" in text

@@ -14,11 +14,11 @@ from pytest_inferock.report.explanations import OWNERS
 _FAILURES: dict[FailureKind, tuple[str, str]] = {
     "bad_key": ("the key was refused", "Check the key, and that it may use this model."),
     "no_credit": ("the account is out of credit", "Add credit, or raise its spend limit."),
-    "rate_limit": ("a rate limit was hit", ""),
-    "bad_request": ("the request was rejected", ""),
-    "server": ("a server error came back", ""),
-    "timeout": ("no reply came in time", ""),
-    "connection": ("the connection broke", ""),
+    "rate_limit": ("a rate limit was hit", "Send fewer calls at once, or ask for a higher limit."),
+    "bad_request": ("the request was rejected", "Check the model's name and the request's fields."),
+    "server": ("a server error came back", "Check the provider's status page."),
+    "timeout": ("no reply came in time", "Check the timeout, and the provider's status page."),
+    "connection": ("the connection broke", "Check the network, and any proxy on the way."),
     "unreachable": ("the host could not be reached", "Check the network and the base URL."),
     "unreadable": ("the reply was not this API's", "Check the base URL, and any proxy or portal on the way."),
 }
@@ -64,7 +64,7 @@ def failure_in_words(cause: FailedCalls) -> str:
         dict.fromkeys(filter(None, (f"HTTP {cause.status}" if cause.status else None, cause.type, cause.code)))
     )
     said = f"{count(cause.calls, 'call')}, {what}{names and f' ({names})'}."
-    return f"{said} Whose fault: {OWNERS[cause.owner]}. {advice}".strip()
+    return f"{said} Whose fault: {OWNERS[cause.owner]}. {advice}"
 
 
 def _summary(section: ProviderReceipt, several_runs: bool) -> str:
