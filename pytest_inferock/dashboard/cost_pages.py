@@ -48,8 +48,8 @@ async def show(readers: Readers, request: web.Request) -> web.Response:
     except (SettingsError, InputError) as error:
         return page("costs", status=400, problem=str(error), by="model", splits=[], **shown)
     labels = found.spending.receipt.labels if found.spending else {}
-    options = zip(("--since", "--until", "--by"), (*found.period.bounds, choice.by), strict=True)
-    command = shlex.join(["inferock", "costs", *(word for option in options if option[1] for word in option)])
+    options = zip(("--since", "--until"), found.period.bounds, strict=True)
+    dates = shlex.join(word for option in options if option[1] for word in option)
     return page(
         "costs",
         status=200,
@@ -60,7 +60,8 @@ async def show(readers: Readers, request: web.Request) -> web.Response:
         is_narrowed=found.period != asked,
         most_calls=periods.MOST_CALLS,
         view=CostView(found.spending, choice.by) if found.spending else None,
-        command=command,
+        dates=dates,
+        command=f"inferock costs {dates} --by {shlex.quote(choice.by)}",
         savings_shown=SAVINGS_SHOWN,
         avoidable_intro=AVOIDABLE_INTRO,
         **shown,

@@ -154,6 +154,8 @@ def test_findings_parts_and_what_is_left_out(site):
         "2026-12-27: the cost of 1 call is not known",
         "not spent: 1 call , which would have cost $0.20",
         "in no period: 1 call",
+        "likely refundable, not yet claimed",
+        f"draft a claim: INFEROCK_HOME={site.home.path} inferock claim --since ",
         "Audits of recordings (1 in this home)",
     ):
         assert words in said

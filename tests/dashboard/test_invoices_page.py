@@ -1,6 +1,7 @@
 """Invoices, from an empty home to a claim, and to the corrected export that withdraws it."""
 
 import csv
+import re
 
 import pytest
 
@@ -77,6 +78,8 @@ def test_a_letter_that_was_since_credited_is_not_offered(tmp_path):
     with dashboard_of(tmp_path) as (dashboard, _):
         text = text_of(dashboard.get("/invoices"))
     assert "overcharged $0.03 after $0.02 already credited" in text
+    assert "also show $0.02 of credits" in text
+    assert re.search(r"\$0.030* \$0.020* credited", text)
     assert f"INFEROCK_HOME={Home().path} inferock claim --reconciliation " in text
     assert "ready to send" not in text
 
