@@ -129,9 +129,9 @@ def _differences(before: Likeness, now: Likeness) -> list[str]:
 def _trend(figure: _Figure, runs: list[tuple[Run, ProviderSummary]]) -> Trend | None:
     write = figure.write or usd
     points = [(run, value) for run, part in runs if (value := figure.read(part)) is not None]
-    if not points:
-        return None
-    now = points[-1][1]
+    # An older run's figure would read as the latest.
+    if (now := figure.read(runs[-1][1])) is None:
+        return Trend(figure.name, "unknown", "The latest run has no whole figure.", None) if points else None
     if len(points) == 1:
         return Trend(figure.name, write(now), "No earlier run to compare with.", None)
     before = points[-2][1]

@@ -6,6 +6,8 @@ from decimal import Decimal
 import pytest
 
 from pytest_inferock.core.home import Home
+from pytest_inferock.dashboard.queries import history
+from pytest_inferock.dashboard.trends import trends
 from pytest_inferock.records.signal import signal
 from pytest_inferock.store.store import Store
 from tests.support.calls import at, make_call, store_run
@@ -87,3 +89,11 @@ def test_a_pages_commands_name_the_home_and_a_files_do_not(site):
         written = dashboard.get(f"/runs/partly/{name}").body.decode()
         assert "inferock claim partly" in written
         assert home.path.parent.name not in written
+
+
+def test_a_trend_does_not_pass_off_an_older_figure_as_the_latest():
+    with Store(Home()) as store:
+        store_run(store, [make_call(run_id="a")], id="a")
+        store_run(store, [make_call(run_id="b"), make_call(run_id="b", **GIVEN_UP)], id="b", started_at=at(60))
+        (series,) = trends(history(store, Home()))
+    assert [trend.latest for trend in series.trends] == ["unknown", "800 ms"]

@@ -177,3 +177,8 @@ def test_a_next_step_fits_whose_fault_it_was(tmp_path):
     for text in three_texts(report_of(calls, tmp_path)):
         assert "Set an output limit" not in text
         assert "Whose fault: yours. Send fewer calls" in text
+
+
+def test_no_price_is_asked_for_a_path_that_is_not_graded(tmp_path):
+    call = make_call(outcome="ungraded", usage=None, price=None, cost_usd=None, checks=())
+    assert not any("inferock.prices" in text for text in three_texts(report_of([call], tmp_path)))

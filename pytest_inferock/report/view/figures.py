@@ -37,7 +37,8 @@ def four_figures(receipt: Receipt) -> list[Figure]:
     totals = receipt.totals
     exposure = wording.amount(totals.exposure_usd, lower_bound=totals.lower_bound)
     bill = possible_bill(totals, running=wording.is_running(receipt))
-    if totals.unpriced_calls:
+    # No price would help a call whose path is not graded.
+    if any(PRICING_UNKNOWN in note for note in receipt.notes):
         how = "later calls are priced once it is under [tool.inferock.prices] in pyproject.toml. Restart any proxy."
         bill.append(Remark(PRICING_UNKNOWN.capitalize(), how, "caution"))
     untimed = totals.calls and not totals.time_loss_ms and not any(part.latency for part in receipt.providers)
