@@ -46,7 +46,7 @@ async def show(readers: Readers, request: web.Request) -> web.Response:
         asked = Period.typed(since, choice.until)
         found = await readers.in_turn(cost_queries.cost_page, asked, choice.by)
     except (SettingsError, InputError) as error:
-        return page("costs", status=400, problem=str(error), by="model", splits=[], **shown)
+        return page("costs", status=400, problem=str(error), by="model", **shown)
     labels = found.spending.receipt.labels if found.spending else {}
     options = zip(("--since", "--until"), found.period.bounds, strict=True)
     dates = shlex.join(word for option in options if option[1] for word in option)

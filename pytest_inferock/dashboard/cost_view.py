@@ -87,7 +87,7 @@ class CostView:
         return [
             (spent.name, row.spent, spent_meaning(total.spent.calls, receipt.totals), spent.remarks),
             (loss.name, row.loss, loss.meaning, loss.remarks),
-            ("Avoidable spend", row.avoidable, "Yours to save, by asking differently. Suite runs are not checked.", []),
+            ("Avoidable spend", row.avoidable, "Yours to save, by asking differently. Not checked in suite runs.", []),
         ]
 
     def rows(self) -> list[Row]:

@@ -76,7 +76,7 @@ def test_a_comparison_shows_no_unknown_cost_as_a_saving(site, monkeypatch):
 
 def test_calls_of_unknown_cost_are_counted_alike(site):
     for path in ("/runs/partly", costs_of("partly")):
-        assert "3 calls. 2 had no known cost, 1 of them for lack of a price." in text_of(site[0].get(path))
+        assert re.search("3 calls. 2 had no known cost.*add model price", text_of(site[0].get(path)))
 
 
 def test_a_pages_commands_name_the_home_and_a_files_do_not(site):

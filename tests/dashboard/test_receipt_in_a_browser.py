@@ -7,7 +7,6 @@ from decimal import Decimal
 import pytest
 
 from pytest_inferock.records.reason import reason
-from tests.support.browser import chromium
 from tests.support.calls import make_call
 from tests.support.dashboard import dashboard_of
 from tests.support.proxy import LOCAL_KEY, chat
@@ -21,12 +20,6 @@ OFF_SCREEN = """cells => cells.filter(cell => {
     const box = cell.getBoundingClientRect();
     return box.left < 0 || box.right > innerWidth || cell.scrollWidth > cell.clientWidth + 1;
 }).map(cell => cell.textContent)"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

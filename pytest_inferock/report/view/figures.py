@@ -39,7 +39,7 @@ def four_figures(receipt: Receipt) -> list[Figure]:
     bill = possible_bill(totals, running=wording.is_running(receipt))
     # No price would help a call whose path is not graded.
     if any(PRICING_UNKNOWN in note for note in receipt.notes):
-        how = "later calls are priced once it is under [tool.inferock.prices] in pyproject.toml. Restart any proxy."
+        how = "put it under [tool.inferock.prices] in pyproject.toml for later calls, and restart any proxy."
         bill.append(Remark(PRICING_UNKNOWN.capitalize(), how, "caution"))
     untimed = totals.calls and not totals.time_loss_ms and not any(part.latency for part in receipt.providers)
     return [
@@ -83,12 +83,8 @@ def spent_meaning(calls: int, totals: Totals) -> str:
     said = f"The cost of {count(calls, 'call')}."
     if totals.mocked_calls:
         said += f" A mock or a cassette answered {count(totals.mocked_calls, 'call')}, at no cost."
-    if not (unknown := totals.unpriced_calls + totals.unknown_usage_calls + totals.underpriced_calls):
-        return said
-    if not (unpriced := totals.unpriced_calls):
-        return f"{said} {unknown:,} had no known cost."
-    some = f", {unpriced:,} of them" if unpriced < unknown else ","
-    return f"{said} {unknown:,} had no known cost{some} for lack of a price."
+    unknown = totals.unpriced_calls + totals.unknown_usage_calls + totals.underpriced_calls
+    return f"{said} {unknown:,} had no known cost." if unknown else said
 
 
 def possible_bill(totals: Totals, *, running: bool = False) -> list[Remark]:

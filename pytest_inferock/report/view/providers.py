@@ -14,7 +14,7 @@ from pytest_inferock.report.explanations import OWNERS
 _FAILURES: dict[FailureKind, tuple[str, str]] = {
     "bad_key": ("the key was refused", "Check the key, and that it may use this model."),
     "no_credit": ("the account is out of credit", "Add credit, or raise its spend limit."),
-    "rate_limit": ("a rate limit was hit", "Send fewer calls at once, or ask for a higher limit."),
+    "rate_limit": ("a rate limit was hit", "Send fewer calls at once, or raise the limit."),
     "bad_request": ("the request was rejected", "Check the model's name and the request's fields."),
     "server": ("a server error came back", "Check the provider's status page."),
     "timeout": ("no reply came in time", "Check the timeout, and the provider's status page."),

@@ -51,7 +51,7 @@ class Saving:
 
 
 def spend_table(by: str, rows: list[Spend], totals: Totals, most: int = ROWS_SHOWN) -> SpendTable:
-    """`rows` are dearest first. Those past `most` become one, and calls in none another, so the column adds up."""
+    """`rows` are dearest first. The rest, and calls in none, get a row each, so the column adds up."""
     shown = rows if len(rows) <= most + 1 else [*rows[:most], sum_spend("(all others)", rows[most:])]
     if calls := totals.calls - (named := sum_spend("", rows)).calls:
         rest = {key: getattr(totals, key) - getattr(named, key) for key in ("spent_usd", "mocked_usd", "signals")}
