@@ -1,6 +1,7 @@
 """Invoices, from an empty home to a claim, and to the corrected export that withdraws it."""
 
 import csv
+import re
 
 import pytest
 
@@ -48,6 +49,10 @@ def test_a_claim_can_be_read_and_downloaded_until_a_corrected_export_replaces_it
 
         page.get_by_role("link", name="Read the claim").click()
         page.get_by_role("heading", name="Billing claim to OpenAI: $4.00").wait_for()
+        assert page.locator("table").last.evaluate("it => it.scrollWidth <= it.clientWidth")
+        page.emulate_media(media="print")
+        assert page.locator("nav:visible, .button:visible").count() == 0
+        page.emulate_media(media="screen")
         claim_url, files = page.url, {}
         for name in ("letter", "CSV"):
             with page.expect_download() as download:
@@ -73,6 +78,8 @@ def test_a_letter_that_was_since_credited_is_not_offered(tmp_path):
     with dashboard_of(tmp_path) as (dashboard, _):
         text = text_of(dashboard.get("/invoices"))
     assert "overcharged $0.03 after $0.02 already credited" in text
+    assert "also show $0.02 of credits" in text
+    assert re.search(r"\$0.030* \$0.020* credited", text)
     assert f"INFEROCK_HOME={Home().path} inferock claim --reconciliation " in text
     assert "ready to send" not in text
 

@@ -6,6 +6,8 @@ from decimal import Decimal
 import pytest
 
 from pytest_inferock.core.home import Home
+from pytest_inferock.dashboard.queries import history
+from pytest_inferock.dashboard.trends import trends
 from pytest_inferock.records.signal import signal
 from pytest_inferock.store.store import Store
 from tests.support.calls import at, make_call, store_run
@@ -74,7 +76,7 @@ def test_a_comparison_shows_no_unknown_cost_as_a_saving(site, monkeypatch):
 
 def test_calls_of_unknown_cost_are_counted_alike(site):
     for path in ("/runs/partly", costs_of("partly")):
-        assert "3 calls. 2 had no known cost, 1 of them for lack of a price." in text_of(site[0].get(path))
+        assert re.search("3 calls. 2 had no known cost.*add model price", text_of(site[0].get(path)))
 
 
 def test_a_pages_commands_name_the_home_and_a_files_do_not(site):
@@ -87,3 +89,11 @@ def test_a_pages_commands_name_the_home_and_a_files_do_not(site):
         written = dashboard.get(f"/runs/partly/{name}").body.decode()
         assert "inferock claim partly" in written
         assert home.path.parent.name not in written
+
+
+def test_a_trend_does_not_pass_off_an_older_figure_as_the_latest():
+    with Store(Home()) as store:
+        store_run(store, [make_call(run_id="a")], id="a")
+        store_run(store, [make_call(run_id="b"), make_call(run_id="b", **GIVEN_UP)], id="b", started_at=at(60))
+        (series,) = trends(history(store, Home()))
+    assert [trend.latest for trend in series.trends] == ["unknown", "800 ms"]

@@ -7,7 +7,6 @@ from decimal import Decimal
 import pytest
 
 from pytest_inferock.records.reason import reason
-from tests.support.browser import chromium
 from tests.support.calls import make_call
 from tests.support.dashboard import dashboard_of
 from tests.support.proxy import LOCAL_KEY, chat
@@ -21,12 +20,6 @@ OFF_SCREEN = """cells => cells.filter(cell => {
     const box = cell.getBoundingClientRect();
     return box.left < 0 || box.right > innerWidth || cell.scrollWidth > cell.clientWidth + 1;
 }).map(cell => cell.textContent)"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -131,3 +124,10 @@ def test_a_cache_that_works_is_good_news(page):
     assert all(words in said for words in ("$0.09", "Not a loss", "Good news", "Verify your invoice"))
     assert "AT_RISK" not in page.content()
     assert "watched-clean" in page.locator("#cache_integrity summary").inner_text()
+
+
+def test_a_long_label_name_leaves_the_amounts_on_screen(page, tmp_path):
+    report_of([make_call(labels={"customer_success_and_revenue_operations": "a"}, cost_usd=Decimal(250_000))], tmp_path)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((tmp_path / "receipt.html").as_uri())
+    assert page.locator(".number:visible").evaluate_all(OFF_SCREEN) == []

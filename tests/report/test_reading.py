@@ -17,6 +17,7 @@ from pytest_inferock.report.folder import ReportFolder
 from pytest_inferock.report.report import Report, publish
 from pytest_inferock.store.store import Store
 from tests.support.calls import START, failed_call, make_call, store_run
+from tests.support.costs import UNPRICED
 from tests.support.dashboard import words_of
 from tests.support.receipts import RUN, overbilled, report_of, troubled_calls, with_avoidable
 
@@ -71,6 +72,9 @@ def test_every_signal_has_its_words(code):
         ({"signals": [signal("TRUNCATED", "triage", "", liability="customer")]}, "Yours. It stopped at the limit"),
         ({"signals": [signal("BILLED_EMPTY", "floor", "")], "mocked": True}, "No money counts as lost"),
         ({"signals": [signal("BILLED_EMPTY", "floor", "")], "cost_usd": None, "price": None}, "amount is unknown"),
+        ({"signals": [signal("BILLED_EMPTY", "possible", "")]}, "possible loss: it counts as spent"),
+        ({"signals": [signal("BILLED_EMPTY", "possible", "")], "cost_usd": Decimal(0)}, "No money counts as lost"),
+        ({"signals": [signal("CHARGE_MISMATCH", "triage", "")]}, "has since credited all of it"),
     ],
 )
 def test_no_claim_is_advised_without_a_proven_loss(tmp_path, fields, said):
@@ -146,3 +150,35 @@ def test_an_axis_ends_near_its_tallest_bar_and_its_ticks_are_exact():
         half = charts.usd_axis(top)(Decimal(top / 2))
         assert float(half[1:].replace(",", "")) == pytest.approx(top / 2)
     assert all(charts.round_top(calls, whole=True) % 2 == 0 for calls in range(1, 200))
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (failed_call("customer", "bad_key"), "Money loss not checked"),
+        (make_call(**UNPRICED), "Spent unknown.*tool.inferock.prices.*Money loss unknown.*exposure unknown"),
+    ],
+)
+def test_a_figure_that_is_not_known_is_in_words_everywhere(tmp_path, call, said):
+    for text in three_texts(report_of([call], tmp_path)):
+        assert re.search(said, text.replace(":", ""))
+
+
+def test_calls_outside_any_test_or_label_have_a_row(tmp_path):
+    calls = [make_call(task="test_a", labels={"team": "a"}), make_call(cost_usd=Decimal(7))]
+    text, *others = three_texts(report_of(calls, tmp_path, mode="watch"))
+    for name in ("(no test)", "(no team)"):
+        assert f"$7.0000 1 call {name}" in text
+        assert all(name in other for other in others)
+
+
+def test_a_next_step_fits_whose_fault_it_was(tmp_path):
+    calls = [make_call(signals=[signal("TRUNCATED", "floor", "")]), failed_call("customer", "rate_limit")]
+    for text in three_texts(report_of(calls, tmp_path)):
+        assert "Set an output limit" not in text
+        assert "Whose fault: yours. Send fewer calls" in text
+
+
+def test_no_price_is_asked_for_a_path_that_is_not_graded(tmp_path):
+    call = make_call(outcome="ungraded", usage=None, price=None, cost_usd=None, checks=())
+    assert not any("inferock.prices" in text for text in three_texts(report_of([call], tmp_path)))
