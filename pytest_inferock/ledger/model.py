@@ -228,6 +228,7 @@ class Moment(Struct, kw_only=True):
     failed: int
     with_signals: int
     spent_usd: Decimal
+    failed_with_signals: int = 0
 
 
 class Timeline(Struct, kw_only=True):

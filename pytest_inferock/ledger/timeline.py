@@ -10,6 +10,7 @@ from pytest_inferock.ledger.model import Moment, Timeline
 from pytest_inferock.records.call import Call
 
 MOST_STEPS = 120
+_FAILED = ("failed", "cut")
 _started_at = attrgetter("started_at")
 
 
@@ -35,13 +36,15 @@ class TimelineBuilder:
             moment, end = self._moment(index), bisect_left(calls, index + 1, lo=position, key=self._index)
             within = calls[position:end]
             moment.calls += len(within)
-            moment.failed += len([call for call in within if call.outcome in ("failed", "cut")])
+            moment.failed += len([call for call in within if call.outcome in _FAILED])
             moment.spent_usd += sum([call.cost_usd for call in within if call.cost_usd and not call.mocked], ZERO)
             position = end
 
     def mark_signal(self, call: Call) -> None:
         if call.started_at:
-            self._moment(self._index(call)).with_signals += 1
+            moment = self._moment(self._index(call))
+            moment.with_signals += 1
+            moment.failed_with_signals += call.outcome in _FAILED
 
     def build(self) -> Timeline:
         moments = [moment for _, moment in sorted(self._moments.items())]
@@ -65,4 +68,5 @@ class TimelineBuilder:
             whole.calls += part.calls
             whole.failed += part.failed
             whole.with_signals += part.with_signals
+            whole.failed_with_signals += part.failed_with_signals
             whole.spent_usd += part.spent_usd

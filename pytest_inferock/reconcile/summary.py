@@ -34,7 +34,9 @@ def headline(result: Reconciliation) -> str:
 def coverage(result: Reconciliation) -> Iterator[str]:
     calls, part = result.totals.recorded_calls, result.recorded_share
     rated = [(line, line.rates) for line in result.lines if line.rates]
-    if not calls:
+    if all(line.credit_usd and not line.billed_usd for line in result.lines) and result.lines:
+        yield "The export lists only credits."
+    elif not calls:
         yield (
             f"{'No call' if rated else 'Nothing'} was compared: this home has no real call to that provider on those "
             "days. Run this where the calls were recorded, or set INFEROCK_HOME."

@@ -70,7 +70,7 @@ def timeline(calls: Timeline) -> ColumnChart:
         Column(
             (moment.start - start) // step,
             moment.calls,
-            max(moment.with_signals, moment.failed),
+            moment.with_signals + moment.failed - moment.failed_with_signals,
             f"{moment.start:{clock}} UTC: {count(moment.calls, 'call')}, {moment.with_signals:,} with a signal, "
             f"{moment.failed:,} failed, {usd(moment.spent_usd)}",
         )

@@ -57,7 +57,11 @@ def avoidable(group: Group, write: Callable[[Decimal], str]) -> str:
     """A zero is put in words, as a money loss is."""
     if group.avoidable_usd:
         return write(group.avoidable_usd)
-    return "unknown" if group.spent.is_unknown else "none found" if group.asked_calls else wording.NOT_CHECKED
+    if group.spent.is_unknown:
+        return "unknown"
+    if not group.asked_calls:
+        return wording.NOT_CHECKED
+    return "none found, part not checked" if group.asked_calls < group.usable_calls else "none found"
 
 
 def blocks(costs: Costs) -> Iterator[RenderableType]:

@@ -112,6 +112,7 @@ def test_avoidable_spend_is_zero_only_where_it_was_checked():
         ("search",): "0",
         ("ads",): None,
     }
+    assert " ".join(run("costs", "--by", "team").out.split()).count("none found, part not checked") == 1
 
 
 def test_days_and_hours_are_utc_and_in_order():

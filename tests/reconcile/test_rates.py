@@ -274,7 +274,8 @@ def test_an_overcharge_that_replies_state_stands_beside_unrecorded_calls(workspa
 
 
 def test_an_export_of_a_credit_alone_questions_no_bill(workspace):
-    assert headline(workspace.reconcile(costs(("input", 0, -5)))) == "No dollar amount was compared."
+    result = workspace.reconcile(costs(("input", 0, -5)))
+    assert [headline(result), *coverage(result)] == ["No dollar amount was compared.", "The export lists only credits."]
 
 
 def test_a_few_recorded_calls_do_not_price_the_rest(workspace):

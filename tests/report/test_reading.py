@@ -8,6 +8,7 @@ from typing import get_args
 import pytest
 
 from pytest_inferock.core.home import Home
+from pytest_inferock.ledger.build import build_ledger
 from pytest_inferock.records.run import Run
 from pytest_inferock.records.signal import signal
 from pytest_inferock.records.surfaces import Code
@@ -182,3 +183,11 @@ def test_a_next_step_fits_whose_fault_it_was(tmp_path):
 def test_no_price_is_asked_for_a_path_that_is_not_graded(tmp_path):
     call = make_call(outcome="ungraded", usage=None, price=None, cost_usd=None, checks=())
     assert not any("inferock.prices" in text for text in three_texts(report_of([call], tmp_path)))
+
+
+def test_the_timeline_marks_each_call_that_failed_or_has_a_signal_once():
+    flagged = {"signals": [signal("BILLED_EMPTY", "triage", "Nothing came.")]}
+    calls = [make_call(), make_call(**flagged), failed_call("customer"), failed_call("customer", **flagged)]
+    with Store(None) as store:
+        (column,) = charts.timeline(build_ledger(store_run(store, calls)).receipt.timeline).columns
+    assert (column.value, column.flagged) == (4, 3)
