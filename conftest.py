@@ -3,6 +3,7 @@ import os
 import signal
 from unittest import mock
 
+import certifi
 import pytest
 from hypothesis import settings
 
@@ -30,6 +31,15 @@ def _no_outside_influence():
     with mock.patch.dict(os.environ):
         isolate(os.environ)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_certificate(request, _no_outside_influence, tmp_path_factory):
+    """Every HTTP client takes 25 ms to load the usual ones, which only installers and live tests need."""
+    if not any(item.get_closest_marker(name) for item in request.session.items for name in ("program", "live")):
+        first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+        (path := tmp_path_factory.mktemp("trust") / "one.pem").write_text(first + end)
+        os.environ["SSL_CERT_FILE"] = str(path)
 
 
 @pytest.fixture(autouse=True)

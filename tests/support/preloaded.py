@@ -18,10 +18,14 @@ import threading
 from importlib import import_module
 from pathlib import Path
 
-_LIBRARIES = ("pytest", "execnet", "httpx", "httpcore", "jsonschema", "yaml", "tiktoken.load", "regex")
+_LIBRARIES = (
+    *("pytest", "_pytest.junitxml", "_pytest.unittest", "pdb", "unittest", "execnet", "filelock", "wrapt", "yaml"),
+    *("httpx", "httpcore", "anyio._backends._asyncio", "jsonschema", "tiktoken.load", "regex"),
+)
 _OURS = (
     *("audit.run", "reconcile.exports.record", "dashboard.app", "proxy.server", "report.verify", "report.merge"),
     *("suite.runner.session", "suite.runner.runner", "suite.plan.plan", "suite.plan.pricetag", "cli.main"),
+    *("watch.watcher", "simulator.engine", "report.terminal"),
 )
 # An interpreter reads these only as it starts.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
