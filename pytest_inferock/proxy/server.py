@@ -28,7 +28,7 @@ from pytest_inferock.proxy.refusals import Refusal, error_response
 from pytest_inferock.proxy.relay import Relay
 from pytest_inferock.proxy.room import Room
 from pytest_inferock.proxy.uploads import Uploads
-from pytest_inferock.proxy.upstream import Upstream
+from pytest_inferock.proxy.upstream import Leg, Upstream
 from pytest_inferock.recording.active_run import LocalRun
 from pytest_inferock.recording.operations import Operations
 from pytest_inferock.recording.recorder import CAPPED_GATHER_S, Recorder
@@ -238,12 +238,12 @@ class Proxy:
             await relay.read()
             route_by_body(exchange)
             await self._admission.admit(exchange, free=free)
-            return await self._send(relay, exchange, free=free)
+            return await self._send(relay, leg, exchange, free=free)
         finally:
             del self._carrying[task]
             self._room.leave(relay.kept)
 
-    async def _send(self, relay: Relay, exchange: Exchange, *, free: bool) -> web.StreamResponse:
+    async def _send(self, relay: Relay, leg: Leg, exchange: Exchange, *, free: bool) -> web.StreamResponse:
         relay.start_clock()
         self._operations.begin(exchange)
         try:
@@ -251,6 +251,8 @@ class Proxy:
         finally:
             relay.finish()
             self._operations.end(exchange)
+            # Only calls of one account share a cache, or repeat one another.
+            exchange.request_headers |= leg.credentials
             if exchange.fetched or not free:
                 large = exchange.large_body or len(exchange.response_body) > _LARGE_REPLY_BYTES
                 (self._large_calls if large else self.recorder).record(exchange)

@@ -122,6 +122,8 @@ class Leg:
         """`url` has no key in it. `own` are the headers with the client's own credentials, if those go on."""
         self.access, self.url, self.local_url, self.via = access, url, local_url, via
         self._own = own
+        # The headers that held a key, once the request has gone.
+        self.credentials: dict[str, str] = {}
         self._secrets = [access.key, *map(Secret, keys_in(own))]
 
     async def prepare(self, *, whole: bool) -> None:
@@ -144,7 +146,9 @@ class Leg:
         if "x-goog-api-key" in sent and _GEMINI_AS_OPENAI.search(exchange.url):
             sent["authorization"] = f"Bearer {sent.pop('x-goog-api-key')}"
         # A plain reply can be searched for the key as it passes.
-        return {**sent, **self._own, "accept-encoding": "identity"}
+        sent |= {**self._own, "accept-encoding": "identity"}
+        self.credentials = {name: sent[name] for name in KEY_HEADERS if name in sent}
+        return sent
 
     def keys_to_mask(self, *, in_error: bool) -> tuple[bytes, ...]:
         return tuple(text for secret in self._secrets for text in spellings(secret, in_error=in_error))

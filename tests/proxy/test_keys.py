@@ -84,6 +84,16 @@ def test_health_needs_no_key_and_the_socket_is_on_loopback():
         assert [each.getsockname()[0] for each in listener.sockets] == ["127.0.0.1"]
 
 
+def test_a_request_repeats_only_one_that_went_with_the_same_key():
+    asked = []
+    with LoopbackProvider() as server:
+        for key in ("made-up-key-one", "made-up-key-one", "made-up-key-two"):
+            with proxying(server.env("openai") | {"OPENAI_API_KEY": key}) as door:
+                door.send()
+            asked += [call.asked.request for call in door.stored()]
+    assert asked[0] == asked[1] != asked[2]
+
+
 def test_a_server_with_no_key_gets_none():
     with LoopbackProvider() as server, proxying({"OPENAI_BASE_URL": server.base_url("openai")}) as door:
         door.send()
