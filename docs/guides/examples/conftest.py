@@ -8,4 +8,5 @@ os.environ.setdefault("OPENAI_API_KEY", "not-a-key")
 
 @pytest.fixture(scope="session")
 def vcr_config():
-    return {"match_on": ["method", "uri", "body"], "filter_headers": ["authorization", "x-api-key", "x-goog-api-key"]}
+    secrets = ["authorization", "api-key", "x-api-key", "x-goog-api-key", "x-amz-security-token"]
+    return {"match_on": ["method", "uri", "body"], "filter_headers": secrets, "filter_query_parameters": ["key"]}
