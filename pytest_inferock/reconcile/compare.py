@@ -65,7 +65,9 @@ def reconcile(
             collecting(folder, SCOPE) as claims,
             TemporaryFile() as amended,
         ):
-            evidence, bills = Evidence(listing, amended, claims), Bills(statement, store, same_filters=same_filters)
+            before = OnCalls(stored_reconciliations(store), store)
+            evidence = Evidence(listing, amended, claims, before.of)
+            bills = Bills(statement, store, same_filters=same_filters)
             lines = _compare(statement, store, evidence, ByDay(bills, settings, evidence, usd=usd))
             evidence.save(store)
             bills.remember(store)
@@ -75,8 +77,7 @@ def reconcile(
             result = Reconciliation(
                 id=name, reconciled_at=datetime.now(UTC), files=statement.files, totals=totals, lines=lines, notes=notes
             )
-            before = OnCalls(stored_reconciliations(store), store)
-            replaced = list(settle(result, evidence.restated, store, home))
+            replaced = list(settle(result, evidence.restated, evidence.relisted, store, home))
             for line in lines:
                 if line.is_standing:
                     claims.add_line(line, sources_of(result, line.provider))

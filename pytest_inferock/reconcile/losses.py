@@ -19,7 +19,7 @@ from pytest_inferock.reconcile.exports.billers import BILLERS, Day, place_of, sp
 from pytest_inferock.reconcile.judging.buckets import key_of
 from pytest_inferock.reconcile.judging.recorded import real_runs
 from pytest_inferock.reconcile.letter import write_letters
-from pytest_inferock.reconcile.model import Line, Place, stored_reconciliations
+from pytest_inferock.reconcile.model import Line, Owed, Place, stored_reconciliations
 from pytest_inferock.reconcile.named_once import NamedOnce
 from pytest_inferock.reconcile.on_calls import OnCalls
 from pytest_inferock.reconcile.results import SCOPE, keep_claim, sources_of
@@ -92,9 +92,10 @@ def write_standing(result_id: str, folder: Path, home: Store | None) -> Letters:
         )
     lines = [line for line in result.lines if line.is_standing]
     with collecting(folder, SCOPE) as claims:
-        on_calls = OnCalls([result], home)
-        if on_calls.credited:
-            build_ledger(on_calls.select(list(on_calls.credited)), observer=_CallsOfLines(claims, on_calls))
+        if owed := set(OnCalls([result], home).credited):
+            # A later export may have taken over some of its calls.
+            on_calls = OnCalls(results, home)
+            build_ledger(on_calls.select(list(owed)), observer=_CallsOfLines(claims, on_calls, owed))
         for line in lines:
             claims.add_line(line, sources_of(result, line.provider))
     found, paths = _write(claims, folder, home)
@@ -114,13 +115,13 @@ def _write(claims: Claims, folder: Path, home: Store | None) -> tuple[list[Claim
 class _CallsOfLines(Observer):
     """Lists the calls that make up these lines' overcharges, before the credits that the letter takes off."""
 
-    def __init__(self, claims: Claims, on_calls: OnCalls) -> None:
-        self._claims, self._on_calls, self._named = claims, on_calls, NamedOnce()
+    def __init__(self, claims: Claims, on_calls: OnCalls, owed: set[Owed]) -> None:
+        self._claims, self._on_calls, self._owed, self._named = claims, on_calls, owed, NamedOnce()
 
     def add_signals(self, call: Call) -> None:
         call = with_credit(call, ZERO)
         ours = [found for found in call.signals if _is_overcharge(call, found)]
-        if ours and self._on_calls.of(call) and not call.mocked and self._named.is_new(call):
+        if ours and self._on_calls.of(call) in self._owed and not call.mocked and self._named.is_new(call):
             for found in ours:
                 self._claims.add(_item(call, found, found.money_loss_usd or ZERO), is_of_a_line=True)
 

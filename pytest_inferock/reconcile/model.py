@@ -2,7 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -40,6 +40,20 @@ SURCHARGES = "a faster tier, a region, long prompts or a longer cache lifetime"
 
 # A provider, its billing day and a model.
 Place = tuple[Provider, date, str]
+
+
+class Owed(NamedTuple):
+    place: Place
+    # The reconciliation that names the calls. None where they are all of that day and model.
+    named_by: str | None = None
+
+
+class Relisted(Struct):
+    """The calls of an overcharge that a later export names, as they were charged before it."""
+
+    calls: int = 0
+    billed_usd: Decimal = ZERO
+    excess_usd: Decimal = ZERO
 
 
 class ClassFigures(Struct, kw_only=True):

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import NamedTuple
 
 import msgspec
 
 from pytest_inferock.reconcile.exports.billers import BILLERS, place_of, span_of
 from pytest_inferock.reconcile.judging.buckets import key_of
 from pytest_inferock.reconcile.judging.recorded import real_runs
-from pytest_inferock.reconcile.model import Place, Reconciliation
+from pytest_inferock.reconcile.model import Owed, Place, Reconciliation
 from pytest_inferock.records.call import Call
 from pytest_inferock.store.selection import Selection
 from pytest_inferock.store.store import Store
@@ -19,12 +18,6 @@ from pytest_inferock.store.store import Store
 # reply did, and two exports may each hold a part of one day.
 _NAMED = "reconciliation generations"
 _Named = list[tuple[Place, list[str]]]
-
-
-class Owed(NamedTuple):
-    place: Place
-    # The reconciliation that names the calls. None where they are all of that day and model.
-    named_by: str | None = None
 
 
 def keep_named(result_id: str, named: dict[Place, list[str]], store: Store) -> None:
@@ -37,7 +30,8 @@ class OnCalls:
         self._by_id: dict[str | None, Owed] = {}
         # What credits have made good of each overcharge, if anything.
         self.credited: defaultdict[Owed, Decimal] = defaultdict(Decimal)
-        for result in results:
+        # A generation belongs to the latest export that names it.
+        for result in sorted(results, key=lambda result: result.reconciled_at):
             if lines := [line for line in result.lines if line.is_standing and not line.rates]:
                 named = dict(msgspec.json.decode(store.document(_NAMED, result.id) or b"[]", type=_Named))
                 for line in lines:

@@ -18,8 +18,8 @@ from pytest_inferock.core.text import count
 from pytest_inferock.reconcile import letter
 from pytest_inferock.reconcile.claim import Claim, letter_path, standing_command
 from pytest_inferock.reconcile.exports.billers import Key, place_of
-from pytest_inferock.reconcile.model import DOCUMENT_KIND, Place, Reconciliation, stored_reconciliations
-from pytest_inferock.reconcile.standing import apply_credits, which_stands
+from pytest_inferock.reconcile.model import DOCUMENT_KIND, Owed, Place, Reconciliation, Relisted, stored_reconciliations
+from pytest_inferock.reconcile.standing import apply_credits, split_off, which_stands
 from pytest_inferock.store.store import Store
 
 RESULT_FILE = "reconciliation.json"
@@ -82,18 +82,20 @@ def keep_claim(claim: Claim, path: Path, store: Store) -> None:
     store.put_document(_CLAIMS, str(path.resolve()), (letter.heading(claim), sorted(claim.places)))
 
 
-def settle(result: Reconciliation, restated: set[Key], store: Store, home: Home) -> Iterator[str]:
+def settle(
+    result: Reconciliation, restated: set[Key], relisted: dict[Owed, Relisted], store: Store, home: Home
+) -> Iterator[str]:
     """Weighs a new result against the stored ones, marks what no longer stands, and yields what to tell the user.
 
-    `restated` are the days and models whose calls had their charges proven or withdrawn.
+    `restated` are the days and models whose calls all had their charges proven or withdrawn.
     """
     stored = stored_reconciliations(store)
-    before = {id(line): (line.replaced_by, line.overcharge_usd) for earlier in stored for line in earlier.lines}
-    yield from _replace(result, stored, set(map(place_of, restated)))
+    before = {id(line): (line.replaced_by, line.credited_usd) for earlier in stored for line in earlier.lines}
+    yield from _replace(result, stored, set(map(place_of, restated)), relisted)
     apply_credits([result, *(earlier for earlier in stored if earlier.id != result.id)])
     changed: set[Place] = set()
     for earlier in stored:
-        lines = [line for line in earlier.lines if before[id(line)] != (line.replaced_by, line.overcharge_usd)]
+        lines = [line for line in earlier.lines if before.get(id(line)) != (line.replaced_by, line.credited_usd)]
         if not lines:
             continue
         if gone := [line for line in lines if line.replaced_by]:
@@ -115,17 +117,25 @@ def settle(result: Reconciliation, restated: set[Key], store: Store, home: Home)
     yield from _mark_claims(changed, result.id, store)
 
 
-def _replace(result: Reconciliation, stored: list[Reconciliation], restated: set[Place]) -> Iterator[str]:
+def _replace(
+    result: Reconciliation, stored: list[Reconciliation], restated: set[Place], relisted: dict[Owed, Relisted]
+) -> Iterator[str]:
     now = defaultdict(list)
     for line in result.lines:
         now[line.place].append(line)
     for earlier in stored:
         beside = smaller = 0
-        for line in (line for line in earlier.lines if line.excess_usd and not line.replaced_by):
+        for line in [line for line in earlier.lines if line.excess_usd and not line.replaced_by]:
             if earlier.id == result.id:
                 # The same files may be judged otherwise now, as after a contract's prices were added.
                 if all(later.excess_usd != line.excess_usd for later in now[line.place]):
                     line.replaced_by = result.id
+                continue
+            part = None
+            if line.is_standing and not line.rates:
+                part = relisted.pop(Owed(line.place, earlier.id), None) or relisted.pop(Owed(line.place), None)
+            if part:
+                split_off(part, line, earlier).replaced_by = result.id
                 continue
             for later in now[line.place]:
                 stands = which_stands(line, earlier, later, is_restated=line.place in restated)

@@ -6,11 +6,14 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
+from msgspec.structs import replace
+
 from pytest_inferock.core.money import ZERO
 from pytest_inferock.core.names import Provider
+from pytest_inferock.grading.charge import TOLERANCE
 from pytest_inferock.reconcile.exports.billers import ALL_MODELS, BATCH, OTHER_CHARGES, Day
 from pytest_inferock.reconcile.exports.figures import NEARLY_ALL, name_other_traffic, name_the_same_keys
-from pytest_inferock.reconcile.model import Line, Place, Reconciliation
+from pytest_inferock.reconcile.model import Line, Place, Reconciliation, Relisted
 
 
 def which_stands(
@@ -46,6 +49,33 @@ def _corrects(earlier: Line, imported: Reconciliation, later: Line) -> bool:
 def _sides(line: Line) -> tuple[int, int]:
     output = sum(row.billed_tokens or 0 for row in line.classes if row.token_class == "output")
     return line.billed_tokens - output, output
+
+
+def split_off(part: Relisted, line: Line, result: Reconciliation) -> Line:
+    """Moves these calls to a line of their own, and returns it. That is the whole line if the rest is no overcharge."""
+    due = part.billed_usd - part.excess_usd
+    billed, expected = (line.billed_usd or ZERO) - part.billed_usd, (line.expected_usd or ZERO) - due
+    if part.calls >= line.recorded_calls or line.excess_usd - part.excess_usd <= expected * TOLERANCE:
+        return line
+    own = replace(
+        line,
+        billed_requests=line.billed_requests and part.calls,
+        recorded_calls=part.calls,
+        billed_usd=part.billed_usd,
+        expected_usd=due,
+        overcharge_usd=part.excess_usd,
+        credited_usd=ZERO,
+        credit_usd=ZERO,
+        unseen_usd=ZERO,
+        classes=[],
+    )
+    line.billed_requests = line.billed_requests and line.billed_requests - part.calls
+    line.recorded_calls -= part.calls
+    line.billed_usd, line.expected_usd = billed, expected
+    line.overcharge_usd -= part.excess_usd
+    result.lines.insert(result.lines.index(line), own)
+    result.totals.lines[own.verdict] += 1
+    return own
 
 
 def apply_credits(results: list[Reconciliation]) -> None:

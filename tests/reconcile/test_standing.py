@@ -250,3 +250,36 @@ def test_records_from_before_a_credit_do_not_bring_the_money_back(workspace):
     # The same call, in a run that was recorded later.
     workspace.record([replace(calls[0], id="0")], "watch")
     assert workspace.receipt().totals.money_loss_usd == claim(workspace) == D("0.03")
+
+
+@pytest.mark.parametrize("first_export", [openrouter_csv, openrouter_activity_json])
+@pytest.mark.parametrize(
+    ("credit", "factor", "left"),
+    # Each call should cost $0.05, and was billed $0.10. Then one of the three is listed again.
+    [("0.15", 2, "0"), ("0.06", 2, "0.09"), ("0.06", 1, "0.04"), ("0.06", 3, "0.14"), ("0", 1, "0.10")],
+)
+def test_an_export_of_some_generations_replaces_only_those(workspace, first_export, credit, factor, left):
+    calls = workspace.record([priced_call("openrouter") for _ in range(3)])
+    whole = first_export(calls, lambda _, usd: usd * 2)
+    first = workspace.reconcile(whole, report="first")
+    workspace.reconcile(openrouter_credit(credit))
+    one = openrouter_csv(calls[:1], lambda _, usd: usd * factor)
+
+    for text in (one, one, one + "\n"):
+        later = workspace.reconcile(text)
+        assert workspace.receipt().totals.money_loss_usd == claim(workspace) == D(left)
+        assert standing(workspace, first) + standing(workspace, later) == D(left)
+    assert (workspace.folder / "first" / "claim-openrouter.md").read_text("utf-8").startswith(BANNER)
+    if credit == "0":
+        assert "| $0.20 | $0.10 | $0.10 |" in (workspace.folder / first.id / "claim-openrouter.md").read_text("utf-8")
+
+    workspace.reconcile(whole)
+    assert claim(workspace) == standing(workspace, first) == D("0.15") - D(credit)
+
+
+def test_generations_that_are_corrected_one_by_one_leave_nothing(workspace):
+    calls = workspace.record([priced_call("openrouter") for _ in range(2)])
+    first = workspace.reconcile(openrouter_csv(calls, lambda _, usd: usd * 2))
+    for call, left in zip(calls, (D("0.05"), 0), strict=True):
+        workspace.reconcile(openrouter_csv([call]))
+        assert claim(workspace) == standing(workspace, first) == left

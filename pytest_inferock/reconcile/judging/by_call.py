@@ -60,9 +60,7 @@ class ByCall:
             total = figures and figures.total
             stands = call.charge and call.charge.source != "reply" and total and total.allows(call.charge.usd)
             self._evidence.prove(recorded, call.charge.usd if stands and call.charge else usd, listed.source)
-            # The day's other calls may be in another export, whose proof stands.
-            if call.charge and overcharge(call, call.charge):
-                self._evidence.restated.add(key)
+            self._evidence.relist(call, key)
             self._evidence.note_proven(1, exposure_of(call))
             if ruling.verdict == "overcharged":
                 self._evidence.list_overcharge(call, usd, usd - ruling.overcharge_usd, is_share=False)

@@ -1,5 +1,7 @@
 """Proven charges: written onto the stored calls, and listed for a claim."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
 from typing import IO, BinaryIO
@@ -12,9 +14,9 @@ from pytest_inferock.core.money import ZERO, exact_usd
 from pytest_inferock.core.names import Provider
 from pytest_inferock.grading.charge import overcharge, with_charge, with_credit
 from pytest_inferock.reconcile.claim import OVERCHARGE, Claims, Item
-from pytest_inferock.reconcile.exports.billers import Key
+from pytest_inferock.reconcile.exports.billers import Key, place_of
 from pytest_inferock.reconcile.judging.recorded import Recorded, exposure_of, quoted_usd
-from pytest_inferock.reconcile.model import Place, Totals
+from pytest_inferock.reconcile.model import Owed, Place, Relisted, Totals
 from pytest_inferock.records.booking import cost_trace
 from pytest_inferock.records.call import Call, Charge, decode_call
 from pytest_inferock.store.store import Store
@@ -38,13 +40,17 @@ class Overcharged(Struct, kw_only=True):
 
 
 class Evidence:
-    def __init__(self, listing: BinaryIO, amended: IO[bytes], claims: Claims) -> None:
+    def __init__(
+        self, listing: BinaryIO, amended: IO[bytes], claims: Claims, owed_on: Callable[[Call], Owed | None]
+    ) -> None:
         """Amended calls wait in a file: written during a long read, they would swell the store's log."""
         self.totals = Totals()
-        # The days and models whose calls had their charges proven or withdrawn.
+        # The days and models whose calls all had their charges proven or withdrawn.
         self.restated: set[Key] = set()
+        self.relisted: defaultdict[Owed, Relisted] = defaultdict(Relisted)
         # The ids of the overcharged calls that the export names, under its own days and models.
         self.named: dict[Place, list[str]] = {}
+        self._owed_on = owed_on
         self._claims = claims
         self._listing = listing
         self._amended = amended
@@ -59,6 +65,14 @@ class Evidence:
                 quoted = quoted_usd(call)
                 charge = Charge(usd) if usd == quoted else Charge(usd, source, quoted)
                 self._amended.write(to_json(with_charge(call, charge)) + b"\n")
+
+    def relist(self, call: Call, key: Key) -> None:
+        """Takes one call out of the overcharge that an earlier export proved. The day's other calls stay in it."""
+        if call.charge and (excess := overcharge(call, call.charge)):
+            part = self.relisted[self._owed_on(call) or Owed(place_of(key))]
+            part.calls += 1
+            part.billed_usd += call.charge.billed_usd
+            part.excess_usd += excess
 
     def withdraw(self, recorded: Recorded) -> None:
         for call in (recorded.call, *recorded.copies):
