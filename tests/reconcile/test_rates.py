@@ -216,6 +216,30 @@ def test_googles_dollar_needs_confirming_unless_a_rate_shows_it(workspace):
     assert workspace.reconcile(export("0.25")).totals.overcharged_usd == excess
 
 
+def skus(*rows):
+    """Each row is a kind of token, their number and their dollars, in a batch of Gemini 3.8 Flash."""
+    lines = (f"2026-12-15,{kind} token count gemini 3.8 flash text batch,{n},{usd}" for kind, n, usd in rows)
+    return "\n".join(["Date,SKU description,Usage amount,Subtotal ($)", *lines])
+
+
+@pytest.mark.parametrize(
+    ("export", "excess"),
+    [
+        # A cache read costs $0.075 a million outside a batch, and input $0.375 in one.
+        (skus(("Cached input", 100 * M, "7.50")), 0),
+        (skus(("Input", 100 * M, "75.00")), 75 - D("37.5")),
+        # Long prompts cost $60 a million, half of that in a batch, and a tenth more in a region.
+        (costs(("input", M, 30), model="batch | gpt-5.5-pro"), 0),
+        (costs(("input", M, 60), model="batch | gpt-5.5-pro"), 60 - 33),
+        # Half the public price, which is more than half the contract's.
+        (costs(("input", 100 * M, 5), model="batch | gpt-6-luna"), 0),
+    ],
+)
+def test_batch_work_is_not_held_to_discounts_that_may_not_add_up(workspace, export, excess):
+    (line,) = workspace.reconcile(export, settings=contract(input="0.08", output="0.4"), usd=True).lines
+    assert (line.is_checked, line.overcharge_usd) == (True, excess)
+
+
 def test_one_keys_usage_beside_everyones_costs_is_no_rate(workspace):
     ours, theirs = priced_call("anthropic"), priced_call("anthropic", 70_001, output=913)
     usage = anthropic_usage_json([ours])

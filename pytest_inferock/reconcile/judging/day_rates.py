@@ -8,6 +8,8 @@ from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from pytest_inferock.core.names import Provider
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.core.text import excerpt
@@ -116,6 +118,7 @@ class RateFinder:
             raise Unpriced(f"the price table was over {FRESH_DAYS} days old on that day; run {UPDATE}")
         if price_changes(self.prices, day, name):
             raise Unpriced(PRICE_CHANGED)
+        full = listing.rates
         if batch:
             # A batch rate that is not sure is bounded by the standard one.
             cheaper = self.prices.listing(provider, name, on, "batch")
@@ -126,7 +129,11 @@ class RateFinder:
         is_own = listing.source == USER_SOURCE
         listed = self._listed(provider, name, on) if is_own else None
         plain = listed.rates if listed else base
-        tiers = [plain] if batch else [plain, *self._dearer_tiers(provider, name, on, bool(listed) or not is_own)]
+        tiers = [plain]
+        if not batch:
+            tiers += self._dearer_tiers(provider, name, on, bool(listed) or not is_own)
+        elif not is_own:
+            tiers.append(_general_batch(provider, full.at(input_tokens)))
         regions = [Decimal(1), self._dearest_region(provider, name, on) * rules_of(provider).dearest_host]
         options = [
             each.times(factor) for rates in tiers for each in (rates, rates.at(input_tokens)) for factor in regions
@@ -136,10 +143,11 @@ class RateFinder:
             dearest = dearest_of(*(_dearest_kinds(provider, rates) for rates in options))
             return DayRates(standard, dearest, _CONTRACT if is_own else listing.source)
         dearest = dearest_of(*(_raised(_dearest_kinds(provider, base), plain, rates) for rates in options))
-        public = _plain_kinds((self._listed(provider, name, on, listing.tier) or listed).rates)
+        public = _plain_kinds(listed.rates)
         agreed = [_raised(standard, plain, rates) for rates in options]
         is_apart = all(rates[side] != public[side] for rates in agreed for side in _SIDES)
-        return DayRates(standard, dearest, _CONTRACT, public if is_apart else None)
+        # A contract's discount need not come on top of the batch one.
+        return DayRates(standard, dearest, _CONTRACT, public if is_apart and not batch else None)
 
     def _tiers(self, provider: Provider, name: str) -> set[str]:
         """Those that the model has, and that may cost more than the standard one."""
@@ -180,6 +188,11 @@ def price_changes(prices: PriceBook, day: Day, model: str) -> bool:
 
 def dearest_of(*several: ClassRates) -> ClassRates:
     return {name: max(rates.get(name, rate) for rates in several) for name, rate in several[0].items()}
+
+
+def _general_batch(provider: Provider, full: Rates) -> Rates:
+    """A listed batch rate may lack the long-prompt one, and Google's batch guide bills cache reads in full."""
+    return replace(full.times(rules_of(provider).tiers.get("batch", Decimal(1))), cache_read=full.cache_read)
 
 
 def _raised(own: ClassRates, plain: Rates, dearer: Rates) -> ClassRates:
