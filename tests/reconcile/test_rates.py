@@ -240,6 +240,12 @@ def test_batch_work_is_not_held_to_discounts_that_may_not_add_up(workspace, expo
     assert (line.is_checked, line.overcharge_usd) == (True, excess)
 
 
+def test_a_rounded_cent_does_not_show_which_dollar_it_is(workspace):
+    # $37.50 and $0.0075, at 1.37 Canadian dollars each.
+    (line,) = workspace.reconcile(skus(("Input", 100 * M, "51.38"), ("Output", 4_000, "0.01"))).lines
+    assert (line.overcharge_usd, "pass --usd" in line.reason) == (0, True)
+
+
 def test_one_keys_usage_beside_everyones_costs_is_no_rate(workspace):
     ours, theirs = priced_call("anthropic"), priced_call("anthropic", 70_001, output=913)
     usage = anthropic_usage_json([ours])

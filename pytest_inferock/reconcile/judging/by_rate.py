@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pytest_inferock.core.money import MILLION, PRICING_UNKNOWN, ZERO, digits, exact_usd
 from pytest_inferock.core.text import count
+from pytest_inferock.grading.charge import TOLERANCE
 from pytest_inferock.pricing.rates import Unpriced
 from pytest_inferock.reconcile.exports.billers import Key
 from pytest_inferock.reconcile.exports.figures import FINEST, NEARLY_ALL, Amount, Figures, Tokens, add_each, sides
@@ -56,7 +57,9 @@ class RatedDay:
 
     @property
     def has_a_standard_rate(self) -> bool:
-        return any(usd and self._amounts.get(name, Amount()).allows(usd) for name, usd in self._standard.items())
+        """An amount that is rounded too coarsely would fit the same rate in another currency."""
+        billed = ((amount, self._standard[name]) for name, amount in self._amounts.items())
+        return any(amount.allows(usd) and amount.high <= usd * (1 + TOLERANCE) for amount, usd in billed)
 
     def rule(self, earlier: Ruling) -> Ruling:
         """`earlier` is what the recorded calls alone showed."""
