@@ -246,6 +246,11 @@ def test_a_rounded_cent_does_not_show_which_dollar_it_is(workspace):
     assert (line.overcharge_usd, "pass --usd" in line.reason) == (0, True)
 
 
+def test_an_adjustment_is_not_added_to_the_price_of_the_tokens(workspace):
+    (line,) = workspace.reconcile(costs(("input", 100 * M, 10), ("input", 0, 90))).lines
+    assert (line.billed_usd, line.is_checked, line.overcharge_usd) == (100, False, 0)
+
+
 def test_one_keys_usage_beside_everyones_costs_is_no_rate(workspace):
     ours, theirs = priced_call("anthropic"), priced_call("anthropic", 70_001, output=913)
     usage = anthropic_usage_json([ours])

@@ -19,6 +19,7 @@ from pytest_inferock.reconcile.model import TokenClass
 
 _FOREIGN = "the export is not in US dollars"
 _OWN_KEY = "your own upstream key paid for part of it, and OpenRouter only estimates that part"
+_ADJUSTMENT = "a row has an amount and no tokens, so it may be an adjustment"
 _SHARED_SKU = "Google bills more than one model under this SKU"
 _DASHBOARD = "the dashboard's totals may be in another time zone, and may include what your own upstream keys paid"
 _OVERLAPPING_GROUPS = "rows that are grouped by RBAC group count some usage more than once"
@@ -88,7 +89,8 @@ def _priced(record: Record, usd: Decimal, name: TokenClass, tokens: int | None =
         return Figures(tokens=counts, doubt=_FOREIGN)
     if usd < 0:
         return Figures(tokens=dict(_NO_TOKENS), amounts={}, credit_usd=-usd)
-    return Figures(tokens=counts, amounts={name: Amount.stated(usd, record.spelling.places)})
+    doubt = _ADJUSTMENT if usd and tokens == 0 else None
+    return Figures(tokens=counts, amounts={name: Amount.stated(usd, record.spelling.places)}, doubt=doubt)
 
 
 def _quantity(record: Record, column: str, unit_column: str) -> int | None:
