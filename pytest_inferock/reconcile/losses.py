@@ -14,7 +14,7 @@ from pytest_inferock.grading.charge import CHARGE_CODES, with_credit
 from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.providers.registry import in_order
-from pytest_inferock.reconcile.claim import Claim, Claims, Item, collecting, utc_time
+from pytest_inferock.reconcile.claim import Claim, Claims, Item, collecting, standing_command, utc_time
 from pytest_inferock.reconcile.exports.billers import BILLERS, Day, place_of, span_of
 from pytest_inferock.reconcile.judging.buckets import key_of
 from pytest_inferock.reconcile.judging.recorded import real_runs
@@ -69,10 +69,11 @@ def write_claims(
     found, paths = _write(claims, folder, home)
     notes = list(losses.notes())
     if from_exports := sum((line.overcharge_usd for line, _ in days), ZERO):
+        commands = "; ".join(dict.fromkeys(standing_command(result.id) for _, result in days))
         notes.append(
             f"{usd(from_exports)} is from the rates in your exports. It is on no call, and so on no receipt."
             if with_exports
-            else f"Left out: {usd(from_exports)} that exports show for whole days. It has a letter of its own."
+            else f"Left out: {usd(from_exports)} that exports show for whole days. To claim it: {commands}"
         )
     if credited := sum((claim.credited_usd for claim in claims.by_provider.values()), losses.credited_usd):
         notes.append(f"Taken off: {usd(credited)} of overcharges that your exports show as already credited.")

@@ -88,7 +88,7 @@ def read_baseline(path: Path, decode: Callable[[str], File]) -> File | None:
 def saved_note(provider: Provider, what: str, runs: int, path: Path) -> str:
     return (
         f"{TITLES[provider]} {what}: run {runs} of {BASELINE_RUNS} is saved in {path}. "
-        "Commit that file, or keep it in a CI artifact."
+        "Commit the whole drift folder, or keep it in a CI artifact."
     )
 
 

@@ -119,7 +119,9 @@ class Admission:
     def _refusal(self, call: WatchedCall, why: Reason, by_cap: bool) -> SpendRefused:
         limit = "--inferock-spend-cap" if by_cap else "this test's own budget"
         words = f"A call was not sent, under {limit}. {self.recorder.explain(why, call.exchange)}"
-        if by_cap:
+        if not by_cap:
+            words += " For this test, the cap is the `budget=` of its marker."
+        else:
             # One line however many calls are refused: each test's failure has its own figures.
             self.active_run.report(reason("cap.refused_tests", cap_usd=self.cap_usd or ZERO))
         refusal = SpendRefused(words)

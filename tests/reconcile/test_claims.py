@@ -197,6 +197,14 @@ def test_what_still_stands_of_an_export_repeats_no_other_letter(workspace, recor
     assert "REPLACED" in (out / "claim-openai.md").read_text()
 
 
+def test_a_runs_claim_says_how_to_claim_an_overcharged_rate_that_it_leaves_out(workspace):
+    calls = [priced_call("openai")]
+    result = workspace.reconcile(openai_costs_csv(calls, lambda _, usd: usd * 10), openai_usage_csv(calls))
+    workspace.record([priced_call("anthropic")])
+    said = " ".join(run("claim", "--report", workspace.folder / "out").out.split())
+    assert f"To claim it: inferock claim --reconciliation {result.id}" in said
+
+
 def test_a_wrong_reconciliation_says_what_to_do():
     assert "has no reconciliation" in run("claim", "--reconciliation", "abc").err
     assert "chooses its own days" in run("claim", "--reconciliation", "abc", "--since", "7d").err
