@@ -11,6 +11,7 @@ from pytest_inferock.audit.entries import Target, exchange_of, read_entry, route
 from pytest_inferock.audit.files import File, open_text, suffix_of
 from pytest_inferock.audit.layouts import Record, records_of
 from pytest_inferock.audit.limits import NO_MEMORY, Unreadable
+from pytest_inferock.core.encoding import ids_in_order
 from pytest_inferock.core.names import Provider, Wire
 from pytest_inferock.core.text import count, is_name, plain_path, printable
 from pytest_inferock.providers.routes import AMBIGUOUS, Hosts, host_of, route_by_body, route_of
@@ -38,6 +39,8 @@ class Reader:
     ) -> None:
         self.census = Census()
         self._run_id = run_id
+        # Calls of one second are taken in the order of their ids, and a file must give the same findings each time.
+        self._ids = ids_in_order()
         self._destination = lru_cache(_REMEMBERED_URLS)(partial(_destination, hosts))
         self._report = report
         self._on_read = on_read
@@ -108,7 +111,7 @@ class Reader:
         if provider and (route or fetched or (method == "POST" and creates_batch(url))):
             entry = read_entry(value)
             own_id = str(entry.id) if isinstance(entry.id, str | int) else None
-            origin = Origin(run_id=self._run_id, source=place, source_id=own_id)
+            origin = Origin(run_id=self._run_id, id=next(self._ids), source=place, source_id=own_id)
             exchange = exchange_of(entry, url, provider, route, origin)
             exchange.fetched = fetched
             route_by_body(exchange)

@@ -1,6 +1,8 @@
 """The project's JSON, and hashes of it."""
 
 import hashlib
+from collections.abc import Iterator
+from itertools import count
 
 # By name: a watched test may patch os.urandom, and calls with one id would overwrite each other.
 from os import urandom
@@ -24,3 +26,8 @@ def digest(value: object) -> str:
 
 def new_id() -> str:
     return urandom(8).hex()
+
+
+def ids_in_order() -> Iterator[str]:
+    """New ids that sort as they were made."""
+    return (f"{number:016x}" for number in count(int(new_id(), 16) // 2))

@@ -90,3 +90,11 @@ def test_a_terminal_gets_a_progress_bar():
     os.close(screen)
     assert b"Auditing" in shown
     assert b"100%" in shown
+
+
+def test_calls_of_one_second_keep_the_order_of_their_file():
+    names = [f"line-{number}" for number in range(20)]
+    lines = [r.line(id=name, recorded_at="2026-12-30T10:00:00Z", answer=r.ANSWER | {"id": name}) for name in names]
+    Path("same.jsonl").write_text(r.json_lines(*lines))
+    inferock("audit", "same.jsonl", "--report", "out")
+    assert [json.loads(line)["source_id"] for line in Path("out/calls.jsonl").read_text().splitlines()] == names
