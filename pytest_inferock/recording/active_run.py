@@ -75,6 +75,8 @@ class LocalRun:
         self.store_failed = False
         # Calls that the store would not take, kept for another try.
         self._unstored: list[Call] = []
+        # Calls that were never sent, whose journal entries the store could not drop.
+        self._unsent: set[str] = set()
         self._waiting: deque[tuple[Call, Future[None]]] = deque()
         # Two locks, so that a slow write of finished calls does not hold up a stop.
         self._recording = threading.Lock()
@@ -94,8 +96,8 @@ class LocalRun:
         with self._answering:
             held = not self.budget or self.budget.release(call_id) is not None
         # Outside the lock, since it may wait for another process.
-        if held:
-            self._write(self.store.discard, call_id)
+        if held and not self._write(self.store.discard, call_id):
+            self._unsent.add(call_id)
         self._answer_waiting()
 
     def record(self, calls: Sequence[Call]) -> None:
@@ -134,6 +136,8 @@ class LocalRun:
         """End the run, and give its calls for the receipt. If the store is still failing, they come from memory."""
         try:
             self.store.put(self._unstored)
+            for call_id in self._unsent:
+                self.store.discard(call_id)
             self.store.finish(self.run)
             self._finish_export(self.store)
         except StoreError as error:
@@ -142,7 +146,8 @@ class LocalRun:
             rescue.finish(self.run)
             # Later records of a call replace earlier ones. `select` would try to write.
             stored = Selection(self.store, [self.run]).calls()
-            rescue.put([*self.store.journalled(), *stored, *self._unstored])
+            calls = (*self.store.journalled(), *stored, *self._unstored)
+            rescue.put(call for call in calls if call.id not in self._unsent)
             self._finish_export(rescue)
             return rescue.select([self.run])
         return self.store.select([self.run])

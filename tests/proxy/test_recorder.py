@@ -1,8 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
+from pytest_inferock.core.errors import StoreError
 from pytest_inferock.core.settings import Settings
 from pytest_inferock.grading.grader import Grader
 from pytest_inferock.recording.active_run import LocalRun
@@ -78,3 +80,13 @@ def test_a_fault_of_ours_hangs_nobody_and_makes_the_run_incomplete(active_run):
     assert active_run.stopped
     assert outcomes(active_run) == ["failed"] * 2
     assert ["ZeroDivisionError" in str(problem) for problem in active_run.run.problems] == [True]
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+def test_a_call_that_was_never_sent_is_on_no_receipt_though_the_disk_filled(active_run, recovers):
+    with closing(Recorder(active_run, GRADER)) as recorder:
+        reservation = recorder.journal(rejected())
+    with mock.patch.object(active_run.store, "put", side_effect=StoreError("The disk is full.")) as put:
+        reservation.withdraw()
+        put.side_effect = None if recovers else put.side_effect
+        assert list(active_run.finish().calls()) == []
