@@ -15,13 +15,12 @@ from pytest_inferock.ledger.build import Observer, build_ledger
 from pytest_inferock.ledger.model import Receipt
 from pytest_inferock.providers.registry import in_order
 from pytest_inferock.reconcile.claim import Claim, Claims, Item, collecting, standing_command, utc_time
-from pytest_inferock.reconcile.exports.billers import BILLERS, Day, place_of, span_of
-from pytest_inferock.reconcile.judging.buckets import key_of
+from pytest_inferock.reconcile.exports.billers import Day, span_of
 from pytest_inferock.reconcile.judging.recorded import real_runs
 from pytest_inferock.reconcile.letter import write_letters
 from pytest_inferock.reconcile.model import Line, Owed, Place, stored_reconciliations
 from pytest_inferock.reconcile.named_once import NamedOnce
-from pytest_inferock.reconcile.on_calls import OnCalls
+from pytest_inferock.reconcile.on_calls import OnCalls, recorded_place
 from pytest_inferock.reconcile.results import SCOPE, keep_claim, sources_of
 from pytest_inferock.records.call import Call
 from pytest_inferock.records.run import Run
@@ -190,8 +189,7 @@ class _Losses(Observer):
     def _place_of(self, call: Call) -> Place | None:
         if self._on_calls and (owed := self._on_calls.of(call)):
             return owed.place
-        key = key_of(call) if call.provider in BILLERS else None
-        return place_of(key) if key else None
+        return recorded_place(call)
 
 
 def _billed(call: Call) -> Decimal:

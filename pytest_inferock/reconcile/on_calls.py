@@ -20,6 +20,12 @@ _NAMED = "reconciliation generations"
 _Named = list[tuple[Place, list[str]]]
 
 
+def recorded_place(call: Call) -> Place | None:
+    """By the call's own day and model, which an export may give otherwise."""
+    key = key_of(call) if call.provider in BILLERS else None
+    return place_of(key) if key else None
+
+
 def keep_named(result_id: str, named: dict[Place, list[str]], store: Store) -> None:
     store.put_document(_NAMED, result_id, list(named.items()))
 
@@ -40,8 +46,7 @@ class OnCalls:
                     self._by_id |= dict.fromkeys(named.get(line.place, ()), owed)
 
     def of(self, call: Call) -> Owed | None:
-        key = key_of(call) if call.provider in BILLERS else None
-        owed = self._by_id.get(call.response_id) or (Owed(place_of(key)) if key else None)
+        owed = self._by_id.get(call.response_id) or (Owed(place) if (place := recorded_place(call)) else None)
         return owed if owed in self.credited else None
 
     def select(self, some: list[Owed]) -> Selection:

@@ -119,11 +119,11 @@ class Admission:
     def _refusal(self, call: WatchedCall, why: Reason, by_cap: bool) -> SpendRefused:
         limit = "--inferock-spend-cap" if by_cap else "this test's own budget"
         words = f"A call was not sent, under {limit}. {self.recorder.explain(why, call.exchange)}"
-        if not by_cap:
-            words += " For this test, the cap is the `budget=` of its marker."
-        else:
+        if by_cap:
             # One line however many calls are refused: each test's failure has its own figures.
             self.active_run.report(reason("cap.refused_tests", cap_usd=self.cap_usd or ZERO))
+        else:
+            words += " For this test, the cap is the `budget=` of its marker."
         refusal = SpendRefused(words)
         refusal.by_cap = by_cap
         return refusal

@@ -12,7 +12,7 @@ def test_marker_and_fixture(tmp_path, watch):
     with LoopbackProvider(script=by_header()) as server:
         run = run_project(tmp_path, server, project="marked", watch=watch)
     expected = {
-        "test_over_budget": "the cap is the `budget=` of its marker",
+        "test_over_budget": "under this test's own budget",
         "test_wrong": "FACTUALITY_KNOWN_ANSWER_FAIL: The reply lacks known answer 1 of 1.",
         "test_never_asked": "no whole text reply",
         "test_misspelt": "Did you mean 'budget'?",
@@ -21,6 +21,7 @@ def test_marker_and_fixture(tmp_path, watch):
     assert run.failures.keys() == expected.keys(), run.output
     for test, words in expected.items():
         assert words in run.failures[test]
+    assert "the cap is the `budget=` of its marker" in run.failures["test_over_budget"]
     assert run.code == 1
     assert len(server.calls) == 19
     if watch:

@@ -64,7 +64,7 @@ class Evidence:
             if call.charge is None or call.charge.usd != usd:
                 quoted = quoted_usd(call)
                 charge = Charge(usd) if usd == quoted else Charge(usd, source, quoted)
-                self._amended.write(to_json(with_charge(call, charge)) + b"\n")
+                self._amend(with_charge(call, charge))
 
     def relist(self, call: Call, key: Key) -> None:
         """Takes one call out of the overcharge that an earlier export proved. The day's other calls stay in it."""
@@ -80,7 +80,7 @@ class Evidence:
                 at_its_price = with_charge(call, Charge(call.price.expected_usd))
                 checks = tuple(check for check in call.checks if check != "charge")
                 restored = replace(at_its_price, charge=None, checks=checks, exposure_usd=exposure_of(call))
-                self._amended.write(to_json(restored) + b"\n")
+                self._amend(restored)
 
     def credit(self, recorded: Recorded, most: Decimal) -> Decimal:
         """Takes up to this much off the call's overcharge, and returns how much."""
@@ -88,7 +88,7 @@ class Evidence:
         excess = [overcharge(call, call.charge) if call.charge else ZERO for call in calls]
         for call, usd in zip(calls, excess, strict=True):
             if usd:
-                self._amended.write(to_json(with_credit(call, min(usd, most))) + b"\n")
+                self._amend(with_credit(call, min(usd, most)))
         return min(max(excess), most)
 
     def list_overcharge(self, call: Call, billed: Decimal, expected: Decimal, *, is_share: bool) -> None:
@@ -116,6 +116,9 @@ class Evidence:
         store.put_all(map(decode_call, self._amended))
         self._amended.seek(0)
         self._amended.truncate()
+
+    def _amend(self, call: Call) -> None:
+        self._amended.write(to_json(call) + b"\n")
 
 
 def _basis(call: Call, expected: Decimal) -> tuple[str, str]:

@@ -38,7 +38,7 @@ def four_figures(receipt: Receipt) -> list[Figure]:
     exposure = wording.amount(totals.exposure_usd, lower_bound=totals.lower_bound)
     bill = possible_bill(totals, running=wording.is_running(receipt))
     # No price would help a call whose path is not graded.
-    if any(PRICING_UNKNOWN in note for note in receipt.notes):
+    if any(note.code == "note.unpriced" for note in receipt.note_codes):
         how = "put it under [tool.inferock.prices] in pyproject.toml for later calls, and restart any proxy."
         bill.append(Remark(PRICING_UNKNOWN.capitalize(), how, "caution"))
     untimed = totals.calls and not totals.time_loss_ms and not any(part.latency for part in receipt.providers)
